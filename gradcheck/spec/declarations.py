@@ -1,0 +1,141 @@
+"""Declarations of the inputs that an audit generates."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gradcheck.errors import UsageError
+from gradcheck.layer import Array
+from gradcheck.spec.dims import axes_in, parse_dims
+from gradcheck.spec.dtypes import float_dtype
+
+UNBOUNDED = 1e3
+
+
+@dataclass(frozen=True)
+class Floats:
+    """A differentiable array whose entries vary freely within bounds."""
+
+    dims: tuple[str, ...]
+    min: float | None = None
+    max: float | None = None
+    dtype: np.dtype[Any] = np.dtype("float64")  # noqa: RUF009
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The range that values are drawn from."""
+        low, high = self.min, self.max
+        if low is None:
+            low = -UNBOUNDED if high is None or high > -UNBOUNDED else 2 * high
+        if high is None:
+            high = UNBOUNDED if low < UNBOUNDED else 2 * low
+        return low, high
+
+    def constrain(self, values: Array) -> Array:
+        """Turn freely drawn values into valid ones."""
+        return values
+
+    def tangent(self, direction: Array, values: Array) -> Array:
+        """Turn any direction into one along which `values` stay valid."""
+        return direction
+
+
+class Simplex(Floats):
+    def constrain(self, values: Array) -> Array:
+        weights = np.exp(np.maximum(values - values.max(-1, keepdims=True), -30))
+        return np.asarray(weights / weights.sum(-1, keepdims=True))
+
+    def tangent(self, direction: Array, values: Array) -> Array:
+        # Mass passes between neighbours, so each row sums to exactly zero.
+        flow = direction.astype(np.float32).astype(float)
+        return flow - np.roll(flow, 1, axis=-1)
+
+
+class PositiveDefinite(Floats):
+    def constrain(self, values: Array) -> Array:
+        gram = values @ values.mT / values.shape[-1]
+        return np.asarray((gram + gram.mT) / 2 + np.eye(values.shape[-1]))
+
+    def tangent(self, direction: Array, values: Array) -> Array:
+        return direction + direction.mT
+
+
+@dataclass(frozen=True)
+class Indices:
+    """An integer array with values in range(below)."""
+
+    dims: tuple[str, ...]
+    below: str
+
+
+@dataclass(frozen=True)
+class OneHot:
+    """A constant array of zeros with a single one along its last axis."""
+
+    dims: tuple[str, ...]
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A value computed from other inputs and axis lengths, which it takes by name."""
+
+    function: Callable[..., Any]
+    needs: tuple[str, ...]
+    differentiable: bool
+
+
+Declaration = Floats | Indices | OneHot | Derived
+
+
+def floats(
+    dims: str, min: float | None = None, max: float | None = None, dtype: Any = "float64"
+) -> Floats:
+    """A differentiable array. `dims` names its axes; an open bound means |x| <= 1000."""
+    for bound in (min, max):
+        if bound is not None and (not isinstance(bound, Real) or math.isnan(bound)):
+            raise UsageError(f"floats({dims!r}) has the bound {bound!r}. Give a number or None.")
+    if min is not None and max is not None and min > max:
+        raise UsageError(f"floats({dims!r}) has min={min} above max={max}. Swap them.")
+    low, high = (None if end is None or math.isinf(end) else float(end) for end in (min, max))
+    return Floats(parse_dims(dims), low, high, float_dtype(dtype))
+
+
+def indices(dims: str, below: str | int) -> Indices:
+    """An integer array whose values lie below a number, or the length of the axis named."""
+    axes_in([str(below)])
+    return Indices(parse_dims(dims), str(below))
+
+
+def simplex(dims: str, dtype: Any = "float64") -> Floats:
+    """Positive rows that sum to one, differentiated along the simplex only."""
+    return Simplex(_with_last_axis("simplex", dims), dtype=float_dtype(dtype))
+
+
+def positive_definite(dims: str, dtype: Any = "float64") -> Floats:
+    """Symmetric positive-definite matrices, differentiated along symmetric directions only."""
+    axes = parse_dims(dims)
+    if len(axes) < 2 or axes[-1] != axes[-2]:
+        raise UsageError(f'positive_definite({dims!r}) is not square. End it in "n n".')
+    return PositiveDefinite(axes, -30.0, 30.0, float_dtype(dtype))
+
+
+def one_hot(dims: str, dtype: Any = "float64") -> OneHot:
+    """A target with a single one along its last axis. It is not differentiated."""
+    return OneHot(_with_last_axis("one_hot", dims), float_dtype(dtype))
+
+
+def derived(function: Callable[..., Any], *, differentiable: bool = False) -> Derived:
+    """A value made by `function`, whose parameters name axes or earlier inputs."""
+    return Derived(function, tuple(inspect.signature(function).parameters), differentiable)
+
+
+def _with_last_axis(kind: str, dims: str) -> tuple[str, ...]:
+    if not (axes := parse_dims(dims)):
+        raise UsageError(f'{kind}("") has no axis for the classes. Name one, as in "batch k".')
+    return axes

@@ -1,0 +1,42 @@
+"""The floating-point types that layers work in."""
+
+import functools
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from gradcheck.errors import UsageError
+
+REAL = ("float64", "float32", "float16", "bfloat16")
+COMPLEX = ("complex128", "complex64")
+
+
+def float_dtype(dtype: Any) -> np.dtype[Any]:
+    """The NumPy dtype for a name, or for the dtype of any array library."""
+    name = getattr(dtype, "__name__", str(dtype)).rpartition(".")[2]
+    name = {"float": "float64", "complex": "complex128"}.get(name, name)
+    if name not in REAL + COMPLEX:
+        raise UsageError(f"dtype {dtype!r} is not supported. Use one of {', '.join(REAL + COMPLEX)}.")
+    if name == "bfloat16":
+        try:
+            import_module("ml_dtypes")  # teaches NumPy the name
+        except ImportError:
+            raise UsageError("NumPy has no bfloat16. Run: pip install ml_dtypes") from None
+    return np.dtype(name)
+
+
+@functools.cache
+def is_real(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" or dtype.name == "bfloat16"
+
+
+@functools.cache
+def limits(dtype: np.dtype[Any]) -> np.finfo[Any]:
+    if dtype.name == "bfloat16":
+        return import_module("ml_dtypes").finfo(dtype)  # type: ignore[no-any-return]
+    return np.finfo(dtype)
+
+
+def epsilon(dtype: np.dtype[Any]) -> float:
+    return float(limits(dtype).eps)
