@@ -1,0 +1,127 @@
+"""`[tool.gradcheck]` in pyproject.toml."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gradcheck.discover.sources import Source
+from gradcheck.errors import UsageError
+from gradcheck.spec import Spec
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Config:
+    """A project's settings. Layers are matched by full name, own name or glob."""
+
+    folder: Path = Path()
+    targets: tuple[str, ...] = ()  # ready for `modules`, from any working folder
+    exclude: tuple[str, ...] = ()
+    rtols: Mapping[str, float] = field(default_factory=dict)
+    waivers: Mapping[str, str] = field(default_factory=dict)
+
+    def excludes(self, item: Source | str) -> bool:
+        """Whether to leave out a module, before it is imported, or a layer by its name."""
+        if isinstance(item, str):
+            return any(_matches(item, pattern) for pattern in self.exclude)
+        path = Path(os.path.relpath(item.path, self.folder))
+        parts = item.label.split(".")
+        names = [place.as_posix() for place in (path, *path.parents[:-1])]
+        names += [".".join(parts[:end]) for end in range(1, len(parts) + 1)]
+        patterns = [Path(pattern).as_posix() for pattern in self.exclude]
+        return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+
+    def apply(self, spec: Spec) -> Spec:
+        """The Spec with the `rtol` that is configured for its name, if any."""
+        rtol = _look_up(self.rtols, spec.name or "")
+        return spec if rtol is None else replace(spec, rtol=rtol)
+
+    def waiver(self, name: str) -> str | None:
+        """The reason why this layer's verdict is not to count, if it is waived."""
+        return _look_up(self.waivers, name)
+
+
+def load_config(start: Path) -> Config:
+    """The settings in the nearest pyproject.toml at or above `start`."""
+    start = start.resolve()
+    candidates = (folder / "pyproject.toml" for folder in (start, *start.parents))
+    path = next(filter(os.path.isfile, candidates), None)
+    if path is None:
+        return Config(start)
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _parse(_table(document.get("tool", {}), "tool").get("gradcheck", {}), path.parent)
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    except (OSError, UsageError) as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def _parse(settings: Any, folder: Path) -> Config:
+    settings = _table(settings, "tool.gradcheck", ("targets", "exclude", "layers"))
+    layers = {
+        name: _layer_settings(entry, f'tool.gradcheck.layers."{name}"')
+        for name, entry in _table(settings.get("layers", {}), "tool.gradcheck.layers").items()
+    }
+    return Config(
+        folder,
+        tuple(_anchored(target, folder) for target in _strings(settings, "targets")),
+        _strings(settings, "exclude"),
+        {name: entry["rtol"] for name, entry in layers.items() if "rtol" in entry},
+        {name: entry["waive"] for name, entry in layers.items() if "waive" in entry},
+    )
+
+
+def _layer_settings(entry: Any, where: str) -> dict[str, Any]:
+    settings = _table(entry, where, ("rtol", "waive"))
+    rtol, reason = settings.get("rtol", 0), settings.get("waive", "none needed")
+    if type(rtol) not in (int, float) or not 0 <= rtol < 1:
+        raise UsageError(f"rtol in [{where}] is {rtol!r}. Give a number in [0, 1), such as 1e-6.")
+    if not isinstance(reason, str) or not reason.strip():
+        raise UsageError(f'waive in [{where}] is {reason!r}. Give the reason: waive = "...".')
+    return settings
+
+
+def _table(value: Any, where: str, keys: Collection[str] = ()) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise UsageError(f"{where} is {value!r}. Make it a table: [{where}].")
+    for key in value:
+        if keys and key not in keys:
+            close = difflib.get_close_matches(key, keys, n=1)
+            remedy = f"Did you mean {close[0]!r}?" if close else f"Use {', '.join(keys)}."
+            raise UsageError(f"[{where}] has the unknown key {key!r}. {remedy}")
+    return value
+
+
+def _strings(settings: Mapping[str, Any], key: str) -> tuple[str, ...]:
+    value = settings.get(key, [])
+    if not isinstance(value, list) or not all(isinstance(item, str) and item for item in value):
+        raise UsageError(f'{key} in [tool.gradcheck] is {value!r}. Give a list: {key} = ["..."].')
+    return tuple(value)
+
+
+def _anchored(target: str, folder: Path) -> str:
+    """Paths are relative to pyproject.toml. Anything else is a dotted module."""
+    is_path = os.path.exists(folder / target.partition(":")[0])
+    return os.path.relpath(folder / target) if is_path else target
+
+
+def _look_up(table: Mapping[str, T], name: str) -> T | None:
+    """The entry under the full name, or else the last one that matches."""
+    matching = [value for pattern, value in table.items() if _matches(name, pattern)]
+    return table.get(name, matching[-1] if matching else None)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return any(
+        spelling == pattern or fnmatchcase(spelling, pattern)
+        for spelling in (name, name.partition(":")[2])
+    )
