@@ -1,0 +1,1 @@
+"""Every output format, each rendered from `Report`s."""
