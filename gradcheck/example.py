@@ -1,5 +1,6 @@
 """One concrete point at which a layer is judged."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -20,3 +21,17 @@ class Example:
     sizes: Mapping[str, int] = field(default_factory=dict)
     mode: str = ""
     seed: int = 0  # for the directions, and for any random mask
+
+
+@dataclass(frozen=True)
+class Named:
+    """Stands for a stored hyperparameter that is no plain data, such as a function."""
+
+    text: str
+
+
+def name_of(value: object) -> str:
+    """A name for `value` that is the same in every process."""
+    if isinstance(value, Named):
+        return value.text
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))

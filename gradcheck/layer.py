@@ -23,6 +23,14 @@ class Refusal(Exception):
     """The backward declines to run in this mode, as many do in eval mode. That is no fault."""
 
 
+class Unjudgeable(Exception):
+    """An adapter could not build or run the layer from what it inferred: `inconclusive`."""
+
+    def __init__(self, reason: str, guess: str = "") -> None:
+        super().__init__(reason)
+        self.guess = guess  # a Spec to paste, which lacks only the missing fact
+
+
 class Layer(ABC):
     """A forward and its backward, over a flat mapping of named values."""
 

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
@@ -44,22 +45,47 @@ class Floats:
         """Turn any direction into one along which `values` stay valid."""
         return direction
 
+    def step(self, values: Array, change: Array) -> Array:
+        """Move `values` by as much of `change` as keeps them valid."""
+        return np.asarray(np.clip(values + change, self.min, self.max))
 
-class Simplex(Floats):
+
+class Structured(Floats, ABC):
+    """Floats whose entries constrain each other."""
+
+    @abstractmethod
+    def admits(self, values: Array) -> bool: ...
+
+    def step(self, values: Array, change: Array) -> Array:
+        change = self.tangent(change, values)
+        moves = (values + change / 4**halvings for halvings in range(30))
+        return next(filter(self.admits, moves), values)
+
+
+class Simplex(Structured):
+    def admits(self, values: Array) -> bool:
+        return bool((values > 0).all())
+
     def constrain(self, values: Array) -> Array:
-        weights = np.exp(np.maximum(values - values.max(-1, keepdims=True), -30))
+        weights = np.exp(np.maximum(values - values.max(-1, keepdims=True), -12))
         return np.asarray(weights / weights.sum(-1, keepdims=True))
 
     def tangent(self, direction: Array, values: Array) -> Array:
-        # Mass passes between neighbours, so each row sums to exactly zero.
-        flow = direction.astype(np.float32).astype(float)
+        # Mass passes between neighbours. Short mantissas make each row sum to exactly zero.
+        mantissa, exponent = np.frexp(direction)
+        flow = np.asarray(np.ldexp(mantissa.astype(np.float32).astype(float), exponent))
         return flow - np.roll(flow, 1, axis=-1)
 
 
-class PositiveDefinite(Floats):
+class PositiveDefinite(Structured):
+    def admits(self, values: Array) -> bool:
+        return bool((np.linalg.eigvalsh(values.astype(float)) > 0).all())
+
     def constrain(self, values: Array) -> Array:
-        gram = values @ values.mT / values.shape[-1]
-        return np.asarray((gram + gram.mT) / 2 + np.eye(values.shape[-1]))
+        factor = np.clip(values, -30, 30)
+        gram = factor @ factor.mT / values.shape[-1]
+        ridge = 1 + 1e-3 * np.abs(gram).max(initial=0)  # keeps it definite in any dtype
+        return np.asarray((gram + gram.mT) / 2 + ridge * np.eye(values.shape[-1]))
 
     def tangent(self, direction: Array, values: Array) -> Array:
         return direction + direction.mT
@@ -122,7 +148,7 @@ def positive_definite(dims: str, dtype: Any = "float64") -> Floats:
     axes = parse_dims(dims)
     if len(axes) < 2 or axes[-1] != axes[-2]:
         raise UsageError(f'positive_definite({dims!r}) is not square. End it in "n n".')
-    return PositiveDefinite(axes, -30.0, 30.0, float_dtype(dtype))
+    return PositiveDefinite(axes, dtype=float_dtype(dtype))
 
 
 def one_hot(dims: str, dtype: Any = "float64") -> OneHot:

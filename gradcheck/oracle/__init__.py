@@ -1,0 +1,1 @@
+"""The true derivative of a forward along a direction, by three methods."""

@@ -1,0 +1,61 @@
+"""Running a layer as its user would, on copies and with its random numbers held fixed."""
+
+import copy
+import random
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gradcheck.example import Example, Layout
+from gradcheck.layer import Array, Inputs, Layer, Pullback
+
+
+@contextmanager
+def preserved_state() -> Iterator[None]:
+    """Silence the warnings that extreme inputs cause, and put the global generators back."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
+
+
+def run(layer: Layer, inputs: Inputs, seed: int) -> tuple[list[Any], Pullback]:
+    seed_generators(seed)
+    return layer.run(inputs)
+
+
+def seed_generators(seed: int) -> None:
+    np.random.seed(seed % 2**32)
+    random.seed(seed)
+
+
+def forward(layer: Layer, example: Example) -> list[Array]:
+    """The outputs alone, in their own dtype."""
+    return [np.asarray(y) for y in run(layer, fresh_inputs(example), example.seed)[0]]
+
+
+def fresh_inputs(example: Example) -> dict[str, Any]:
+    return {name: fresh(value, example.layouts.get(name)) for name, value in example.inputs.items()}
+
+
+def fresh(value: Any, layout: Layout | None = None) -> Any:
+    """A copy for the layer to own, laid out in memory as asked."""
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        return copy.deepcopy(value)
+    if not isinstance(value, np.ndarray):
+        return value
+    if layout == "strided" and value.ndim:
+        return np.repeat(value, 2, axis=-1)[..., ::2]
+    return value.copy(order="F" if layout == "transposed" else "C")
+
+
+def layout_of(array: Array) -> Layout | None:
+    if array.flags.c_contiguous:
+        return None
+    return "transposed" if array.flags.f_contiguous else "strided"

@@ -1,0 +1,144 @@
+"""The scalar <dy, forward(x)> at one example, which every oracle differentiates."""
+
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gradcheck.example import Example
+from gradcheck.layer import Array, Layer
+from gradcheck.oracle import native
+from gradcheck.precise import ComplexStep, Interpreter, Leak, Multiprecision, Observations
+from gradcheck.spec.declarations import Floats
+
+Direction: TypeAlias = Mapping[str, Array]
+
+
+class Claim(NamedTuple):
+    """What a gradient says that the slope is, and the size of the terms that add up to it."""
+
+    value: float
+    size: float
+
+
+@dataclass(frozen=True)
+class Slope:
+    """The derivative along a direction, from either side. The two differ at a kink."""
+
+    left: float
+    right: float
+    error: float = 0.0  # the oracle's own
+    split_ties: int | None = None  # the ties that the direction breaks; None if unknown
+
+    @property
+    def value(self) -> float:
+        return self.left / 2 + self.right / 2
+
+    @property
+    def gap(self) -> float:
+        return abs(self.right - self.left)
+
+    @property
+    def is_finite(self) -> bool:
+        return math.isfinite(self.left + self.right + self.error)
+
+    def distance(self, claimed: float) -> float:
+        """How far outside the two sides `claimed` lies."""
+        low, high = sorted((self.left, self.right))
+        return max(low - claimed, claimed - high, 0.0) if math.isfinite(claimed) else math.inf
+
+
+SINGULAR = Slope(math.nan, math.nan)
+
+
+@dataclass(frozen=True)
+class Point:
+    layer: Layer
+    example: Example
+    domains: Mapping[str, Floats]  # of the differentiated inputs
+    outputs: list[Array]  # of the native run
+    interpreter: Interpreter
+
+    @cached_property
+    def dy(self) -> list[Array]:
+        return [np.asarray(dy, float) for dy in self.example.dy]
+
+    @cached_property
+    def values(self) -> dict[str, Array]:
+        return {name: np.asarray(self.example.inputs[name], float) for name in self.domains}
+
+    @cached_property
+    def output_size(self) -> float:
+        return self.weigh(self.outputs)
+
+    def weigh(self, outputs: Iterable[Array]) -> float:
+        """The size of the terms of <dy, outputs>."""
+        return math.hypot(*(norm(dy * y) for dy, y in zip(self.dy, outputs)))
+
+    def stepped(self, change: Direction) -> Example:
+        """A neighbouring example, in the dtypes and within the domains of this one."""
+        inputs = dict(self.example.inputs)
+        for name, step in change.items():
+            domain = self.domains[name]
+            moved = domain.step(self.values[name], step).astype(inputs[name].dtype)
+            exact = moved.astype(float)  # rounding to the dtype may cross a bound
+            inside = exact == domain.step(exact, np.zeros_like(exact))
+            inputs[name] = np.where(inside, moved, inputs[name])
+        return replace(self.example, inputs=inputs)
+
+    def at(self, example: Example) -> "Point":
+        return replace(self, example=example)
+
+    def run_lifted(
+        self, arithmetic: ComplexStep | Multiprecision, direction: Direction, step_bits: int = 0
+    ) -> tuple[list[Any], Observations]:
+        """The forward at x + direction * 2**-step_bits."""
+        return self._interpret(arithmetic, lambda: self._lifted(arithmetic, direction, step_bits)[0])
+
+    def pull_back_lifted(self, arithmetic: Multiprecision) -> tuple[Mapping[str, Any], Observations]:
+        """The layer's own backward, free of rounding."""
+
+        def pull_back() -> Mapping[str, Any]:
+            _, pullback = self._lifted(arithmetic, {}, 0)
+            return pullback([arithmetic.lift(dy) for dy in self.example.dy])
+
+        return self._interpret(arithmetic, pull_back)
+
+    def _lifted(self, arithmetic: Any, direction: Direction, step_bits: int) -> Any:
+        inputs = {
+            name: arithmetic.lift(value, direction.get(name), step_bits)
+            if name in self.domains
+            else native.fresh(value)
+            for name, value in self.example.inputs.items()
+        }
+        return native.run(self.layer, inputs, self.example.seed)
+
+    def _interpret(self, arithmetic: Any, body: Any) -> Any:
+        try:
+            return self.interpreter.run(arithmetic, body, self._rehearse)
+        except Leak:
+            raise
+        except Exception as failure:
+            # The native run worked, so this is a limit of ours and no fault of the layer's.
+            raise Leak(f"the precise run raised {type(failure).__name__}: {failure}") from failure
+
+    def _rehearse(self) -> None:
+        _, pullback = native.run(self.layer, native.fresh_inputs(self.example), self.example.seed)
+        with suppress(Exception):  # a broken or absent backward is not the oracle's concern
+            pullback([native.fresh(dy) for dy in self.example.dy])
+
+
+def norm(values: Array) -> float:
+    """The Euclidean norm, without overflow or underflow in its squares."""
+    flat = values.ravel()
+    squares = float(flat @ flat)
+    if 1e-280 < squares < 1e280:
+        return math.sqrt(squares)
+    largest = float(np.abs(flat).max(initial=0))
+    if not 0 < largest < math.inf:
+        return largest
+    return largest * norm(flat / largest)

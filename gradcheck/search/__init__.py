@@ -1,0 +1,1 @@
+"""Choosing examples, and shrinking those that fail."""

@@ -1,0 +1,73 @@
+"""Hypothesis, used without a trace left in the user's folder or process."""
+
+import atexit
+import functools
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from random import Random
+from typing import TypeVar
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity, configuration, errors
+from hypothesis import strategies as st
+
+from gradcheck.oracle.native import preserved_state
+
+T = TypeVar("T")
+
+
+def search_settings(max_examples: int) -> hypothesis.settings:
+    """Settings that no profile of the user's can change."""
+    return hypothesis.settings(
+        hypothesis.settings.get_profile("default"),
+        max_examples=max_examples,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate, Phase.shrink],
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+    )
+
+
+@contextmanager
+def quiet_hypothesis() -> Iterator[None]:
+    """Hypothesis writes a cache into the working folder even with no database."""
+    home = vars(configuration)["__hypothesis_home_directory"]  # it has a setter but no getter
+    configuration.set_hypothesis_home_dir(_scratch_folder())
+    try:
+        with preserved_state():
+            yield
+    finally:
+        configuration.set_hypothesis_home_dir(home)
+
+
+def sample(strategy: st.SearchStrategy[T], count: int, seed: int) -> list[T]:
+    """Up to `count` draws, the simplest first. Fewer if the strategy has no more."""
+    drawn: list[T] = []
+
+    @hypothesis.seed(seed)
+    @search_settings(count)
+    @hypothesis.given(strategy)
+    def collect(value: T) -> None:
+        drawn.append(value)
+
+    with quiet_hypothesis(), suppress(errors.Unsatisfiable):
+        collect()
+    return drawn
+
+
+def simplest(strategy: st.SearchStrategy[T], holds: Callable[[T], bool], seed: int) -> T | None:
+    """The simplest value that Hypothesis finds to satisfy `holds`."""
+    with quiet_hypothesis(), suppress(errors.NoSuchExample, errors.Flaky, errors.Unsatisfiable):
+        return hypothesis.find(strategy, holds, settings=search_settings(30), random=Random(seed))
+    return None
+
+
+@functools.cache
+def _scratch_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="gradcheck-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
