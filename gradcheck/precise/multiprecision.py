@@ -1,0 +1,143 @@
+"""The judge's arithmetic: mpmath numbers that treat poles, inf and NaN as NumPy does."""
+
+import functools
+import math
+import threading
+from typing import Any
+
+import mpmath
+import numpy as np
+from mpmath import libmp
+
+from gradcheck.layer import Array
+from gradcheck.precise import fixedpoint
+from gradcheck.precise.arithmetic import Arithmetic
+from gradcheck.precise.array import FLOAT64, Lifted, operand
+from gradcheck.precise.smooth import FUNCTIONS, native
+from gradcheck.precise.watch import observations
+
+
+class Multiprecision(Arithmetic):
+    name = "mpmath"
+    storage = np.dtype(object)
+
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+        self.context = _context(bits, threading.get_ident())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Multiprecision) and other.bits == self.bits
+
+    def __hash__(self) -> int:
+        return self.bits
+
+    def elements(self, x: Any) -> Array:
+        """The mpmath numbers of a lifted array, a native array or a number."""
+        x = operand(x)
+        return x.data.copy() if isinstance(x, Lifted) else self.encode(x)
+
+    def encode(self, values: Array) -> Array:
+        if values.dtype.kind in "cO":
+            return each(self.context.convert, values)
+        if values.size > 1 and not values.any():
+            return np.full_like(values, self.context.zero, object)
+        make = self.context.make_mpf
+        return each(lambda x: make(_exact(x)), values.astype(FLOAT64, copy=False))
+
+    def displace(self, out: Array, values: Array, direction: Array, step_bits: int) -> None:
+        make = self.context.make_mpf
+
+        def displaced(x: float, d: float) -> Any:
+            return make(libmp.mpf_add(_exact(x), _exact(d, -step_bits)))
+
+        def part(x: Array, d: Array) -> Array:
+            return each(displaced, x.astype(FLOAT64), d.astype(FLOAT64))
+
+        out[...] = part(values.real, direction.real)
+        if values.dtype.kind == "c":
+            imaginary = part(values.imag, direction.imag)
+            out[...] = each(lambda a, b: self.context.make_mpc((a._mpf_, b._mpf_)), out, imaginary)
+
+    def round(self, data: Array, dtype: np.dtype[Any] = FLOAT64) -> Array:
+        return data.astype(dtype)
+
+    def ranks(self, data: Array) -> Array:
+        ranks = self.round(data)
+        ordered = ~np.isnan(ranks)
+        ranks[ordered] = np.unique(data[ordered], return_inverse=True)[1]
+        return ranks
+
+    def note_ties(self, exact: int, rounded: int) -> None:
+        observations().ties += exact
+
+    def apply(self, name: str, operands: list[Array], dtype: np.dtype[Any]) -> Any:
+        if name == "numpy.multiply":
+            return np.multiply(*operands)
+        mp, row, real = self.context, FUNCTIONS[name], dtype.kind != "c"
+        precise, tame, mpf = row.precise, row.tame, mp.mpf
+
+        def evaluate(*args: Any) -> Any:
+            try:
+                if tame or mp.mag(args[0]) <= 1024:
+                    y = precise(mp, *args)
+                    return y if type(y) is mpf or not real else mp.nan if y.imag else mpf(y.real)
+            except (ArithmeticError, ValueError):
+                pass
+            return self._limit(name, args, real)
+
+        return np.frompyfunc(evaluate, len(operands), 1)(*operands)
+
+    def _limit(self, name: str, args: tuple[Any, ...], real: bool) -> Any:
+        """At a pole or at infinity, NumPy knows the answer and there are no digits to lose."""
+        if name == "numpy.divide" and real:
+            return args[0] * self.context.inf  # the numerator may be too small for a float
+        with np.errstate(all="ignore"):
+            return self.context.convert(native(name)(*map(float if real else complex, args)).item())
+
+    def floor(self, data: Array) -> Any:
+        return np.frompyfunc(self.context.floor, 1, 1)(data)
+
+    def sum(self, data: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+        kept = [axis for axis in range(data.ndim) if axis not in axes]
+        shape = [data.shape[axis] for axis in kept]
+        length = math.prod(data.shape[axis] for axis in axes)
+        rows = data.transpose(*kept, *axes).reshape(math.prod(shape), length)
+        sums = np.fromiter(map(self.context.fsum, rows.tolist()), object, len(rows))
+        if keepdims:
+            shape = [1 if axis in axes else n for axis, n in enumerate(data.shape)]
+        return sums.reshape(shape)[()]
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        product = fixedpoint.matmul(a, b, self.context)
+        if product is not None:
+            return product
+        rows, columns = _vectors(a)[..., :, None], _vectors(b.swapaxes(-1, -2))[..., None, :]
+        return each(self.context.fdot, rows, columns)
+
+
+def each(function: Any, *arrays: Array) -> Array:
+    """Apply a function to every element, for an object array."""
+    return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
+
+
+def _vectors(data: Array) -> Array:
+    """The last axis as lists, each one element of an object array."""
+    count = math.prod(data.shape[:-1])
+    lists = data.reshape(count, data.shape[-1]).tolist()
+    return np.fromiter(lists, object, count).reshape(data.shape[:-1])
+
+
+def _exact(x: float, shift: int = 0) -> Any:
+    """x * 2**shift in mpmath's raw form."""
+    if not x or not math.isfinite(x):
+        return libmp.from_float(x)
+    fraction, exponent = math.frexp(x)
+    return libmp.from_man_exp(int(fraction * 2.0**53), exponent - 53 + shift)
+
+
+@functools.lru_cache(maxsize=64)
+def _context(bits: int, thread: int) -> Any:
+    """One for each thread, since mpmath's functions raise its precision while they work."""
+    context = mpmath.MPContext()
+    context.prec = bits
+    return context

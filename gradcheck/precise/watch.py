@@ -1,0 +1,114 @@
+"""The precise run in progress, and what is noticed during it: leaks, narrow dtypes and ties."""
+
+import functools
+import sys
+import sysconfig
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradcheck.spec.dtypes import epsilon
+
+if TYPE_CHECKING:
+    from gradcheck.precise.arithmetic import Arithmetic
+
+LIBRARIES = {"gradcheck", "jax", "jaxlib", "ml_dtypes", "mpmath", "numpy", "scipy", "torch"}
+
+
+class Leak(Exception):
+    """A value left the arithmetic, so whatever followed was only as precise as float64."""
+
+
+class Unsupported(Leak):
+    """The arithmetic has no sound rule for an operation."""
+
+
+@dataclass(slots=True)
+class Observations:
+    coarsest: np.dtype[Any] | None = None  # of the dtypes below float64 that held a lifted value
+    coarsest_at: str = ""
+    ties: int = 0  # pairs of compared values that were exactly equal
+    split_ties: int = 0  # pairs with equal values but different tangents
+
+
+@dataclass(slots=True)
+class Run:
+    arithmetic: "Arithmetic"
+    observations: Observations = field(default_factory=Observations)
+    leak: Leak | None = None  # the first, kept in case the user's code swallows it
+    leak_stack: list[FrameType] = field(default_factory=list)
+    nonlinear_steps: int = 0
+
+
+RUN: ContextVar[Run | None] = ContextVar("run", default=None)
+
+
+def active() -> "Arithmetic | None":
+    run = RUN.get()
+    return run.arithmetic if run else None
+
+
+def observations() -> Observations:
+    """Those of the active run. Outside a run, what is noted is dropped."""
+    run = RUN.get()
+    return run.observations if run else Observations()
+
+
+def leak(cause: str, kind: type[Leak] = Leak) -> Leak:
+    """The exception to raise for a leak, which the active run also remembers."""
+    stack = _stack()
+    line = _user_line(stack)
+    error = kind(f"{cause} at {line}" if line else cause)
+    run = RUN.get()
+    if run and run.leak is None:
+        run.leak, run.leak_stack = error, stack
+    return error
+
+
+def unsupported(what: str) -> Leak:
+    return leak(f"there is no precise rule for {what}", Unsupported)
+
+
+def note_precision(dtype: np.dtype[Any]) -> None:
+    seen = observations()
+    if dtype is seen.coarsest:
+        return
+    if epsilon(dtype) > (
+        sys.float_info.epsilon if seen.coarsest is None else epsilon(seen.coarsest)
+    ):
+        seen.coarsest, seen.coarsest_at = real_dtype(dtype), _user_line(_stack())
+
+
+@functools.cache
+def real_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.empty(0, dtype).real.dtype
+
+
+def is_user_code(namespace: dict[str, Any]) -> bool:
+    return _is_user_module(namespace.get("__name__") or "", namespace.get("__file__"))
+
+
+@functools.cache
+def _is_user_module(name: str, file: str | None) -> bool:
+    package = name.partition(".")[0]
+    if package in sys.stdlib_module_names:  # a user's file may be called `code.py` too
+        return file is not None and not file.startswith(sysconfig.get_path("stdlib"))
+    return package not in LIBRARIES or name.startswith("gradcheck.reference")
+
+
+def _stack() -> list[FrameType]:
+    """The frames inside the active run, innermost first."""
+    frames = []
+    frame = sys._getframe().f_back
+    while frame and frame.f_globals.get("__name__") != "gradcheck.precise.interpreter":
+        frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def _user_line(stack: list[FrameType]) -> str:
+    lines = (f"{f.f_code.co_filename}:{f.f_lineno}" for f in stack if is_user_code(f.f_globals))
+    return next(lines, "")
