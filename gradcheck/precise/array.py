@@ -151,8 +151,8 @@ class LiftedArray(Lifted):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         data = self.admit(value)
-        # An object array would keep an array of one element as the element.
-        self.data[index] = data.reshape(()) if data.size == 1 else data
+        # An object array would store an array of one element, in place of that element.
+        self.data[index] = data.item() if data.size == 1 else data
 
     def admit(self, value: Any) -> Array:
         """The data of a value that is about to be written into this array."""

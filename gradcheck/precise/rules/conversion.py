@@ -93,8 +93,8 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> An
 
 @rule("linspace")
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
-    span = operand(stop) - operand(start)
-    return np.multiply.outer(np.linspace(0, 1, num, endpoint), span) + operand(start)
+    span = np.subtract(stop, start)
+    return (np.multiply.outer(np.linspace(0, 1, num, endpoint), span) + start).astype(span.dtype)
 
 
 def _by_dtype(function: Rule) -> Rule:

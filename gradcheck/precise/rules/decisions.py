@@ -188,7 +188,7 @@ rules(
     divmod=lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)),
     modf=lambda x: (x - trunc(x), trunc(x)),
     signbit=lambda x: lifted(x) < 0,
-    copysign=lambda a, b: np.where(np.signbit(b), -abs(a), abs(a))[()],
+    copysign=lambda a, b: abs(a) * np.where(np.signbit(b), -1, 1).astype(unpack(a, b)[0].dtype),
     heaviside=lambda x, at_zero: np.where(np.equal(x, 0), at_zero, (np.sign(x) + 1) / 2)[()],
     isfinite=lambda x: ~(isinf(x) | isnan(x)),
     isposinf=lambda x: isinf(x) & (x.arithmetic.lower(x) > 0),

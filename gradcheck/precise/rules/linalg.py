@@ -232,7 +232,7 @@ rules(
     "scipy.linalg",
     cholesky=_scipy_cholesky,
     cho_factor=lambda a, lower=False, *, check_finite=True: (_scipy_cholesky(a, lower), lower),
-    det=lambda a, *, check_finite=True: det(a),
+    det=lambda a, *, check_finite=True: det(lifted(a).astype(np.promote_types(a.dtype, float))),
     inv=lambda a, *, check_finite=True: inv(a),
     norm=lambda a, ord=None, axis=None, keepdims=False: norm(a, ord, axis, keepdims),
     qr=lambda a, *, mode="full": qr(

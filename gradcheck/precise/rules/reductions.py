@@ -162,7 +162,16 @@ def average(
 
 
 def _skipping_nan(reduce: Rule) -> Rule:
-    return lambda a, axis=None, **options: reduce(a, axis, where=~np.isnan(lifted(a)), **options)
+    def apply(a: Any, axis: Any = None, **options: Any) -> Any:
+        a = lifted(a)
+        return reduce(a, axis, where=~np.isnan(a), **options)
+
+    return apply
+
+
+@rule("ptp")
+def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return lifted(a).max(axis, keepdims=keepdims) - lifted(a).min(axis, keepdims=keepdims)
 
 
 rules(
@@ -173,6 +182,5 @@ rules(
     nanstd=_skipping_nan(std),
     nanmax=lambda a, axis=None, *, keepdims=False: fold(np.fmax, lifted(a), axis, keepdims, None),
     nanmin=lambda a, axis=None, *, keepdims=False: fold(np.fmin, lifted(a), axis, keepdims, None),
-    ptp=lambda a, axis=None, **options: np.max(a, axis, **options) - np.min(a, axis, **options),
     trace=lambda a, offset=0, axis1=0, axis2=1: sum_(np.diagonal(a, offset, axis1, axis2), -1),
 )

@@ -24,15 +24,20 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 @rule("gradient")
 def gradient(f: Any, *spacing: Any, axis: Any = None, edge_order: int = 1) -> Any:
-    f = lifted(f, *spacing[:1])
+    f = operand(f)
     if any(np.ndim(step) for step in spacing):
         raise unsupported("np.gradient on an uneven grid")
-    axes = range(f.ndim) if axis is None else np.atleast_1d(axis)
     slopes = []
-    for i, along in enumerate(axes):
-        unit = f.like(np.gradient(f.data, axis=along, edge_order=edge_order))  # type: ignore[call-overload]
+    for i, along in enumerate(range(f.ndim) if axis is None else np.atleast_1d(axis)):
+        y = f.swapaxes(0, along)
+        first, last = _edge_slope(y, edge_order), -_edge_slope(y[::-1], edge_order)
+        unit = np.concatenate([first, (y[2:] - y[:-2]) / 2, last]).swapaxes(0, along)
         slopes.append(unit / spacing[i % len(spacing)] if spacing else unit)
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
+
+
+def _edge_slope(y: Any, order: int) -> Any:
+    return y[1:2] - y[:1] if order == 1 else 2 * y[1:2] - 1.5 * y[:1] - 0.5 * y[2:3]
 
 
 @rule("trapezoid")

@@ -46,7 +46,7 @@ rules(
     "math",
     log=_in_double(lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base)),
     hypot=_in_double(lambda *sides: np.linalg.norm(operand(sides))),
-    dist=lambda p, q: np.linalg.norm(operand(p) - operand(q)),
+    dist=lambda p, q: np.linalg.norm(operand(p).astype(FLOAT64) - operand(q)),
     fsum=lambda values: operand(list(values)).astype(FLOAT64).sum(),
 )
 
