@@ -63,3 +63,4 @@ class Problem:
     max_shapes: int | None = None  # for frameworks that compile anew for each shape
     unchecked: tuple[str, ...] = ()  # what the adapter found but cannot check, with the reason
     guess: str = ""  # if the inputs were inferred, a Spec to paste when the guess does not run
+    doubt: str = ""  # why a pass would not be the whole truth; it then becomes `inconclusive`

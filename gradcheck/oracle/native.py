@@ -35,9 +35,13 @@ def seed_generators(seed: int) -> None:
     random.seed(seed)
 
 
-def forward(layer: Layer, example: Example) -> list[Array]:
-    """The outputs alone, in their own dtype."""
-    return [np.asarray(y) for y in run(layer, fresh_inputs(example), example.seed)[0]]
+def try_forward(layer: Layer, example: Example) -> list[Array] | None:
+    """The outputs alone, in their own dtype. None outside the forward's domain."""
+    try:
+        outputs = [np.asarray(y) for y in run(layer, fresh_inputs(example), example.seed)[0]]
+    except Exception:
+        return None
+    return outputs if all(np.isfinite(y).all() for y in outputs) else None
 
 
 def fresh_inputs(example: Example) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The scalar <dy, forward(x)> at one example, which every oracle differentiates."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -51,8 +52,13 @@ class Slope:
         low, high = sorted((self.left, self.right))
         return max(low - claimed, claimed - high, 0.0) if math.isfinite(claimed) else math.inf
 
+    def miss(self, claimed: float) -> float:
+        """How far from the nearer side `claimed` lies."""
+        return min(abs(claimed - self.left), abs(claimed - self.right))
+
 
 SINGULAR = Slope(math.nan, math.nan)
+NO_CLAIM = Claim(math.nan, 0.0)
 
 
 @dataclass(frozen=True)
@@ -85,10 +91,19 @@ class Point:
         for name, step in change.items():
             domain = self.domains[name]
             moved = domain.step(self.values[name], step).astype(inputs[name].dtype)
-            exact = moved.astype(float)  # rounding to the dtype may cross a bound
-            inside = exact == domain.step(exact, np.zeros_like(exact))
-            inputs[name] = np.where(inside, moved, inputs[name])
+            if domain.admits(moved.astype(float)):  # rounding to the dtype may cross a bound
+                inputs[name] = moved
         return replace(self.example, inputs=inputs)
+
+    def nearby_outputs(self, example: Example) -> list[Array] | None:
+        """The native outputs at another example, if they can be compared with these."""
+        outputs = native.try_forward(self.layer, example)
+        if outputs is None or not self.fits(outputs):
+            return None
+        return [np.asarray(y, float) for y in outputs]
+
+    def fits(self, outputs: Iterable[Any]) -> bool:
+        return [getattr(y, "shape", ()) for y in outputs] == [y.shape for y in self.outputs]
 
     def at(self, example: Example) -> "Point":
         return replace(self, example=example)
@@ -97,7 +112,12 @@ class Point:
         self, arithmetic: ComplexStep | Multiprecision, direction: Direction, step_bits: int = 0
     ) -> tuple[list[Any], Observations]:
         """The forward at x + direction * 2**-step_bits."""
-        return self._interpret(arithmetic, lambda: self._lifted(arithmetic, direction, step_bits)[0])
+        outputs, seen = self._interpret(
+            arithmetic, lambda: self._lifted(arithmetic, direction, step_bits)[0]
+        )
+        if not self.fits(outputs):
+            raise Leak("the precise run gave outputs of another shape")
+        return outputs, seen
 
     def pull_back_lifted(self, arithmetic: Multiprecision) -> tuple[Mapping[str, Any], Observations]:
         """The layer's own backward, free of rounding."""
@@ -132,13 +152,46 @@ class Point:
             pullback([native.fresh(dy) for dy in self.example.dy])
 
 
+class Oracle(ABC):
+    """Differentiates a point. Each raises `Leak` if it cannot run the forward."""
+
+    name: str
+
+    def __init__(self, point: Point) -> None:
+        self.point = point
+        self.outputs = point.outputs  # as the oracle sees them, once it has run
+        self.coarsest: np.dtype[Any] | None = None  # the forward rounds through this
+
+    @abstractmethod
+    def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
+        """May stop short once it agrees with `claim`. If `inward`, steps forwards only."""
+
+    def confirm(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
+        """The slope, firm enough to accuse on."""
+        return self.slope(direction, claim, inward)
+
+
+def dot(first: Array, second: Array) -> float:
+    return float(first.ravel() @ second.ravel())
+
+
+def unit(like: Array, flat_index: int) -> Array:
+    """The direction that moves one entry."""
+    direction = np.zeros(like.shape)
+    direction.flat[flat_index] = 1
+    return direction
+
+
+def negated(direction: Direction) -> Direction:
+    return {name: -part for name, part in direction.items()}
+
+
 def norm(values: Array) -> float:
     """The Euclidean norm, without overflow or underflow in its squares."""
-    flat = values.ravel()
-    squares = float(flat @ flat)
+    squares = dot(values, values)
     if 1e-280 < squares < 1e280:
         return math.sqrt(squares)
-    largest = float(np.abs(flat).max(initial=0))
+    largest = float(np.abs(values).max(initial=0))
     if not 0 < largest < math.inf:
         return largest
-    return largest * norm(flat / largest)
+    return largest * norm(values / largest)

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
@@ -45,16 +44,20 @@ class Floats:
         """Turn any direction into one along which `values` stay valid."""
         return direction
 
+    def admits(self, values: Array) -> bool:
+        return bool(
+            (self.min is None or (values >= self.min).all())
+            and (self.max is None or (values <= self.max).all())
+        )
+
     def step(self, values: Array, change: Array) -> Array:
         """Move `values` by as much of `change` as keeps them valid."""
-        return np.asarray(np.clip(values + change, self.min, self.max))
+        moved = np.asarray(values + change)
+        return moved if self.admits(moved) else np.asarray(np.clip(moved, self.min, self.max))
 
 
-class Structured(Floats, ABC):
+class Structured(Floats):
     """Floats whose entries constrain each other."""
-
-    @abstractmethod
-    def admits(self, values: Array) -> bool: ...
 
     def step(self, values: Array, change: Array) -> Array:
         change = self.tangent(change, values)

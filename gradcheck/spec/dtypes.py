@@ -1,6 +1,7 @@
 """The floating-point types that layers work in."""
 
 import functools
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
 
@@ -38,5 +39,12 @@ def limits(dtype: np.dtype[Any]) -> np.finfo[Any]:
     return np.finfo(dtype)
 
 
+@functools.cache
 def epsilon(dtype: np.dtype[Any]) -> float:
     return float(limits(dtype).eps)
+
+
+def coarsest(dtypes: Iterable[np.dtype[Any] | None]) -> np.dtype[Any]:
+    """The least precise of the real floating-point types among these, and float64."""
+    real = (dtype for dtype in dtypes if dtype is not None and is_real(dtype))
+    return max((np.dtype(float), *real), key=epsilon)

@@ -1,0 +1,189 @@
+"""The true gradient beside the user's, at the entries that can be afforded."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gradcheck.judge.comparison import claim_of
+from gradcheck.judge.judge import Judgement
+from gradcheck.judge.panel import Panel
+from gradcheck.judge.trial import Trial, try_gradients
+from gradcheck.layer import Array
+from gradcheck.oracle.point import NO_CLAIM, Direction, Slope, dot, unit
+from gradcheck.oracle.screen import Screen
+from gradcheck.report import Mismatch
+
+WHOLE = 256  # entries; a larger gradient is sampled
+WHOLE_WITHOUT_SCREEN = 24
+SAMPLE = 8
+
+
+@dataclass
+class Evidence:
+    """One failing example, and the input whose gradient is at fault."""
+
+    name: str
+    trial: Trial
+    panel: Panel
+    direction: Direction | None
+    is_unstable: bool
+
+    @classmethod
+    def of(cls, failure: Judgement) -> "Evidence | None":
+        if not (failure.culprit and failure.trial and failure.panel):
+            return None
+        is_unstable = failure.verdict == "unstable"
+        return cls(failure.culprit, failure.trial, failure.panel, failure.direction, is_unstable)
+
+    @cached_property
+    def x(self) -> Array:
+        return self.panel.point.values[self.name]
+
+    @cached_property
+    def yours(self) -> Array:
+        return np.asarray(self.trial.gradients[self.name], float)
+
+    @cached_property
+    def truth(self) -> dict[int, float]:
+        """By flat index. Entries on a kink have no one true value, and are left out."""
+        size = self.x.size
+        entries = list(range(size))
+        if size > (WHOLE if self._screen_is_sound else WHOLE_WITHOUT_SCREEN):
+            entries = np.linspace(0, size - 1, SAMPLE if size < 50_000 else 3).astype(int).tolist()
+            entries += [] if self.direction is None else [self._suspect()]
+        slopes = {entry: self._estimate({self.name: unit(self.x, entry)}) for entry in entries}
+        return {entry: slope.value for entry, slope in slopes.items() if _is_smooth(slope)}
+
+    @cached_property
+    def wrong(self) -> list[int]:
+        """The sampled entries that are clearly off, the worst first."""
+        misses = {i: _miss(self.yours.flat[i], true) for i, true in self.truth.items()}
+        floor = max(self.panel.precision.agreement * self._scale, 1e-3 * self._finite_miss)
+        return sorted((i for i in misses if misses[i] > floor), key=lambda i: -misses[i])
+
+    def matches(self, candidate: Array) -> bool:
+        """Whether a mended gradient would be right, where the user's is not."""
+        if candidate.shape != self.x.shape or not self.truth:
+            return False
+        return all(self.is_close(candidate.flat[i], true) for i, true in self.truth.items())
+
+    def is_close(self, value: float, true: float) -> bool:
+        tolerance = max(self.panel.precision.stability, 1e-9) * self._scale
+        if self.yours.shape == self.x.shape:
+            tolerance = min(tolerance, self._finite_miss / 8)
+        return bool(abs(value - true) <= tolerance)
+
+    def rerun(self, **changes: object) -> Array | None:
+        """The user's gradient at a changed example."""
+        example = replace(self.trial.example, **changes)  # type: ignore[arg-type]
+        return try_gradients(self.panel.layer, example, (self.name,)).get(self.name)
+
+    def contributions(self, entry: int) -> Array | None:
+        """What each element of the one output adds to an entry's true gradient."""
+        if not self._screen_is_sound or len(self.trial.outputs) > 1:
+            return None
+        return Screen(self.panel.point).terms({self.name: unit(self.x, entry)})[0]
+
+    def mismatch(self) -> tuple[Mismatch, float] | None:
+        """The worst entry as the judge confirms it, and the gradient's relative error."""
+        if self.direction is None:
+            return None
+        for entry in self.wrong[:1]:
+            direction = {self.name: unit(self.x, entry)}
+            true = self.panel.slope(direction, claim_of({self.name: self.yours}, direction)).right
+            if not math.isfinite(true):  # Richardson gives up on an entry that lies on a bound
+                true = self.truth[entry]
+            index = tuple(map(int, np.unravel_index(entry, self.x.shape)))
+            yours = float(self.yours.flat[entry])
+            found = Mismatch(self.name, index, yours, true, *self._whole_gradients())
+            return found, _miss(yours, true) / (max(self._true_scale, abs(true)) or abs(yours))
+        return self._joint_mismatch(self.direction)
+
+    def _joint_mismatch(self, direction: Direction) -> tuple[Mismatch, float] | None:
+        """Tied entries show a fault only when they move together."""
+        gradients = {name: np.asarray(self.trial.gradients[name], float) for name in direction}
+        speeds = np.unique(np.concatenate([part.ravel() for part in direction.values()]))
+        groups = [
+            {name: (part == speed).astype(float) for name, part in direction.items()}
+            for speed in speeds[speeds != 0][:WHOLE_WITHOUT_SCREEN]
+        ]
+        for group in (*groups, direction):
+            moved = {name: np.where(group[name] != 0, g, 0) for name, g in gradients.items()}
+            yours, slope = claim_of(moved, group).value, self.panel.slope(group, NO_CLAIM)
+            true = float(np.clip(yours, *sorted((slope.left, slope.right))))
+            true = true if math.isfinite(yours) else slope.value
+            error = _miss(yours, true) / (abs(true) or abs(yours) or 1)
+            is_telling = _is_smooth(slope) or slope.split_ties == 1
+            if group is direction or (is_telling and error > 1e3 * self.panel.precision.epsilon):
+                entries = np.argwhere(group[self.name])
+                alone = len(group) == len(entries) == 1 and group is not direction
+                index = tuple(map(int, entries[0])) if alone else None
+                return Mismatch(self.name, index, yours, true), error
+        return None
+
+    def _whole_gradients(self) -> tuple[Array, ...]:
+        if len(self.truth) <= min(SAMPLE + 1, self.x.size - 1):
+            return ()
+        true = np.array(self.yours)  # an entry on a kink is shown as right
+        true.flat[list(self.truth)] = list(self.truth.values())
+        return self.yours, true
+
+    def _suspect(self) -> int:
+        """Bisect the failing direction, keeping the half that is further off."""
+        if (broken := np.flatnonzero(~np.isfinite(self.yours))).size:
+            return int(broken[0])
+        whole = (self.direction or {})[self.name].ravel()
+
+        def residual(start: int, stop: int) -> float:
+            part = np.zeros(whole.size)
+            part[start:stop] = whole[start:stop]
+            if not part.any():
+                return 0.0
+            claimed = dot(self.yours.ravel()[start:stop], whole[start:stop])
+            return claimed - self._estimate({self.name: part.reshape(self.x.shape)}).value
+
+        start, stop = 0, whole.size
+        total = residual(start, stop)
+        while stop - start > 1:
+            middle = (start + stop) // 2
+            first = residual(start, middle)
+            if abs(first) >= abs(total - first):
+                stop, total = middle, first
+            else:
+                start, total = middle, total - first
+        return start
+
+    def _estimate(self, direction: Direction) -> Slope:
+        screened = self._screen_is_sound and self.panel.screened(direction, NO_CLAIM)
+        return screened or self.panel.slope(direction, NO_CLAIM)
+
+    @cached_property
+    def _screen_is_sound(self) -> bool:
+        """Where the backward lost digits, the screen may well lose them too."""
+        if self.is_unstable and self.x.size <= WHOLE:
+            return False
+        self.panel.screen = Screen(self.panel.point)  # even if the example was judged without it
+        return self.panel.screened({self.name: unit(self.x, 0)}, NO_CLAIM) is not None
+
+    @cached_property
+    def _true_scale(self) -> float:
+        return max(map(abs, self.truth.values()), default=0.0)
+
+    @cached_property
+    def _scale(self) -> float:
+        return self._true_scale or float(np.abs(self.yours).max(initial=0, where=np.isfinite(self.yours)))
+
+    @cached_property
+    def _finite_miss(self) -> float:
+        misses = (_miss(self.yours.flat[i], true) for i, true in self.truth.items())
+        return max(filter(math.isfinite, misses), default=0.0)
+
+
+def _miss(yours: float, true: float) -> float:
+    return abs(yours - true) if math.isfinite(yours) else math.inf
+
+
+def _is_smooth(slope: Slope) -> bool:
+    return slope.is_finite and slope.gap <= 1e-9 * abs(slope.value) + 4 * slope.error + 1e-25

@@ -1,0 +1,64 @@
+"""From failing examples to the report on a fault."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gradcheck.diagnose.evidence import Evidence
+from gradcheck.diagnose.slips import likely_slip
+from gradcheck.judge.judge import Judge, Judgement
+from gradcheck.judge.trial import gradient_name
+from gradcheck.render.values import relative
+from gradcheck.report import Diagnosis, Mismatch, Report
+
+if TYPE_CHECKING:
+    from gradcheck.diagnose.conditions import Survey
+
+
+def explain(
+    report: Report, judge: Judge, failures: Sequence[Judgement], survey: "Survey | None" = None
+) -> Report:
+    """The first of `failures` is shown. What is said of it must hold for the others too."""
+    shown = failures[0]
+    if survey and shown.culprit:
+        failures = [*failures, *survey.relatives()]
+    cases = [case for case in map(Evidence.of, failures) if case]
+    mismatch, error = (cases and cases[0].mismatch()) or (None, shown.error)
+    slip = shown.detail
+    if cases and not slip and shown.verdict == "wrong":
+        slip = likely_slip(cases)
+    passes_when, nearest = ("", None)
+    if survey and shown.verdict != "unsafe":
+        passes_when, nearest = survey.passes_when([failure.example for failure in failures])
+    right = _right(judge, failures) if shown.culprit else ()
+    return replace(
+        report,
+        verdict=shown.verdict,
+        method=shown.method,
+        error=error,
+        sensitivity=None,
+        reason=shown.reason if shown.direction is None else _reason(shown, mismatch, error),
+        counterexample=shown.example,
+        mismatch=mismatch,
+        diagnosis=Diagnosis(slip, passes_when, right, nearest),
+    )
+
+
+def _reason(shown: Judgement, mismatch: Mismatch | None, error: float | None) -> str:
+    name = gradient_name(shown.culprit)
+    if mismatch and not math.isfinite(mismatch.yours):
+        return f"{name} is {mismatch.yours} where the forward is accurate"
+    if shown.verdict == "unstable":
+        return f"{name} has the right formula, but rounding puts it off by {relative(error)}"
+    return f"{name} is off by {relative(error)}"
+
+
+def _right(judge: Judge, failures: Sequence[Judgement]) -> tuple[str, ...]:
+    at_fault = {name for failure in failures for name in failure.direction or [failure.culprit]}
+    names = [name for name in judge.names(failures[0].example) if name not in at_fault]
+    for failure in failures:
+        while names and (judged := judge(failure.example, only=names)).culprit:
+            names = [name for name in names if name not in (judged.direction or [judged.culprit])]
+        names = [name for name in names if name in judged.sensitivity]
+    return tuple(names)

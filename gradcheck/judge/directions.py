@@ -1,0 +1,79 @@
+"""The random vectors that turn a whole Jacobian into one number: dy, and directions in x."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradcheck.layer import Array
+from gradcheck.oracle.point import Point, dot
+from gradcheck.spec.dtypes import epsilon
+
+POOL = 65_537  # a prime, so that no axis length lines up with the period
+
+
+def signed(shape: tuple[int, ...], seed: int) -> Array:
+    """Random values of either sign, with sizes in [1, 2) so that none is overlooked."""
+    size, start = math.prod(shape), seed * 40_503 % POOL
+    window = _pool()[start : start + min(size, POOL)]
+    return (window.copy() if size <= POOL else np.resize(window, size)).reshape(shape)
+
+
+@functools.cache
+def _pool() -> Array:
+    """Slicing these is far quicker than drawing anew."""
+    values = np.random.default_rng(0).uniform(-1, 1, POOL)
+    return np.tile(values + np.copysign(1, values), 2)
+
+
+def upstream(outputs: Sequence[Array], seed: int) -> tuple[Array, ...]:
+    """A dy of varied sign and size. Some seeds make it large, small or partly zero."""
+    parts = []
+    for index, y in enumerate(outputs):
+        dy = np.asarray(signed(y.shape, seed + 7919 * (index + 1)) ** 3 / 4)
+        if epsilon(y.dtype) < 1e-5:  # half precision has no range to spare
+            dy *= {3: 2.0**10, 6: 2.0**-20}.get(seed % 7, 1)
+        if seed % 11 == 5 and y.size > 1:
+            dy.flat[seed % 2 :: 3] = 0
+        parts.append(dy.astype(y.dtype, copy=False))
+    return tuple(parts)
+
+
+def probing(point: Point, name: str, gradient: Array, seed: int) -> Array:
+    """A direction that a wrong gradient cannot hide from. Entries on a bound stay put."""
+    direction = signed(gradient.shape, seed)
+    if dot(gradient, direction) < 0:
+        direction *= -1
+    # Turn a few entries uphill, or the terms might cancel and hide a wrong factor.
+    few = slice(None, None, math.isqrt(gradient.size))
+    flat = direction.reshape(-1)
+    flat[few] = np.copysign(flat[few], gradient.flat[few])
+    if gradient.size <= 4096:
+        # Dead units then all cross their kinks together, and one side usually agrees at once.
+        np.abs(direction, out=direction, where=gradient == 0)
+    return valid(point, name, direction)
+
+
+def valid(point: Point, name: str, direction: Array) -> Array:
+    """The part of a direction along which steps either way stay within the domain."""
+    domain, values = point.domains[name], point.values[name]
+    for bound in (domain.min, domain.max):
+        if bound is not None:
+            direction = np.where(values == bound, 0, direction)
+    return np.asarray(domain.tangent(direction, values))
+
+
+def inward(point: Point, name: str, seed: int) -> Array | None:
+    """A direction that moves only the entries on a bound, into the domain."""
+    domain, values = point.domains[name], point.values[name]
+    if domain.min is None and domain.max is None:
+        return None
+    signs = (values == domain.min).astype(float) - (values == domain.max)
+    return np.asarray(signs * np.abs(signed(values.shape, seed))) if signs.any() else None
+
+
+def balancing(sizes: Sequence[float]) -> list[float]:
+    """Powers of two that bring these sizes level, so that no input hides behind another."""
+    exponents = [math.frexp(size)[1] for size in sizes]
+    return [2.0 ** (min(exponents) - exponent) for exponent in exponents]

@@ -1,0 +1,204 @@
+"""From an example to its verdict."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gradcheck.errors import UsageError
+from gradcheck.example import Example
+from gradcheck.judge import directions
+from gradcheck.judge.comparison import Comparison, Finding, claim_of
+from gradcheck.judge.kernels import departure_from_reference
+from gradcheck.judge.kinks import along_kinks
+from gradcheck.judge.panel import History, Panel
+from gradcheck.judge.trial import Stopped, Trial, gradient_name, misshapen, run_trial
+from gradcheck.layer import Problem
+from gradcheck.oracle import native
+from gradcheck.oracle.point import Claim, Direction, Point
+from gradcheck.report import Verdict
+from gradcheck.spec.declarations import Floats
+
+MARGIN = 4  # between what a comparison allows and the error that is sure to fail it
+FREE = Floats(())
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """`inconclusive` means that the example was set aside."""
+
+    verdict: Verdict
+    example: Example
+    reason: str = ""
+    detail: str = ""
+    method: str = "none"
+    error: float | None = None
+    sensitivity: Mapping[str, float] = field(default_factory=dict)  # of each gradient judged
+    at_kink: bool = False
+    culprit: str = ""  # the input whose gradient is at fault
+    direction: Direction | None = None  # along which it is
+    trial: Trial | None = None
+    panel: Panel | None = None
+
+
+class Judge:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.history = History()
+
+    def names(self, example: Example) -> tuple[str, ...]:
+        """The inputs that have a gradient to judge."""
+        return tuple(dict.fromkeys(self.problem.wrt + example.parameters))
+
+    def __call__(
+        self, example: Example, screen: bool = True, only: Sequence[str] | None = None
+    ) -> Judgement:
+        """Judge every gradient, or `only` some. Without `screen`, mpmath sees them all."""
+        try:
+            trial = run_trial(self.problem.layer, example, self.names(example))
+            panel = self._panel(trial, screen)
+        except Stopped as stop:
+            return Judgement(stop.verdict, stop.example, stop.reason, stop.detail)
+        names = [n for n in trial.gradients if example.inputs[n].size and (not only or n in only)]
+        judgement = self._contract(trial, panel, names) or self._numbers(trial, panel, names)
+        if judgement.verdict == "unstable" and example.layouts:
+            # The precise run has no strides, so a formula that misreads them looks right there.
+            if self(replace(trial.example, layouts={}), screen, only).verdict == "pass":
+                judgement = replace(judgement, verdict="wrong")
+        elif judgement.verdict == "pass" and trial.overwritten:
+            reason = f"the backward overwrites {' and '.join(trial.overwritten)}. Work on a copy"
+            judgement = replace(judgement, verdict="unsafe", reason=reason)
+        return replace(judgement, trial=trial, panel=panel)
+
+    def again(self, example: Example, failure: Judgement | None) -> Judgement | None:
+        """Judge a relative of a failing example, on the gradients at fault. None if dy misfits."""
+        try:
+            return self(example, only=tuple(failure and failure.direction or ()))
+        except UsageError:
+            return None
+
+    def _panel(self, trial: Trial, screen: bool) -> Panel:
+        problem, example, outputs = self.problem, trial.example, trial.outputs
+        domains = {
+            name: declared if isinstance(declared := problem.inputs.get(name), Floats) else FREE
+            for name in trial.gradients
+        }
+        if problem.reference is not None:
+            if (plain := native.try_forward(problem.reference, example)) is None:
+                raise Stopped("inconclusive", "the reference raised, or is not finite", example)
+            outputs = [np.asarray(y, float) for y in plain]
+        layer = problem.reference or problem.layer
+        point = Point(layer, example, domains, outputs, self.history.interpreter)
+        return Panel(problem.layer, point, trial.dtype, self.history, screen)
+
+    def _contract(self, trial: Trial, panel: Panel, names: list[str]) -> Judgement | None:
+        example = trial.example
+        if not names:
+            return Judgement("inconclusive", example, "the inputs are empty")
+        if self.problem.reference and (reason := departure_from_reference(trial, panel)):
+            return Judgement("wrong", example, reason)
+        for name in (name for name in misshapen(trial) if name in names):
+            reason = (
+                f"{gradient_name(name)} has shape {trial.gradients[name].shape}, but {name} has "
+                f"shape {example.inputs[name].shape}. Return each gradient in its input's shape"
+            )
+            return Judgement("wrong", example, reason, culprit=name)
+        return None
+
+    def _numbers(self, trial: Trial, panel: Panel, names: list[str]) -> Judgement:
+        gradients = {name: np.asarray(trial.gradients[name], float) for name in names}
+        comparison = Comparison(panel, gradients, self.problem.rtol)
+        sensitivity: dict[str, float] = {}
+        error, reason, at_kink, fault = 0.0, "every input lies on a bound", False, None
+        for direction, claims, finding in _findings(comparison):
+            if finding.is_fault and (fault is None or finding.outcome == "wrong"):
+                fault = _fault(trial.example, direction, finding, panel.method)
+                if finding.outcome == "wrong":
+                    break
+            elif finding.outcome in ("agrees", "subgradient"):
+                error = max(error, finding.error)
+                for name, claimed in claims.items():
+                    seen = MARGIN * finding.allowed / abs(claimed) if claimed else math.inf
+                    sensitivity[name] = min(seen, sensitivity.get(name, math.inf))
+            reason = finding.reason or reason
+            at_kink = at_kink or finding.is_kink
+        if fault:
+            return fault
+        if not sensitivity:
+            return Judgement("inconclusive", trial.example, reason, at_kink=at_kink)
+        return Judgement(
+            "pass", trial.example, reason, "", panel.method, error, sensitivity, at_kink
+        )
+
+
+def _fault(example: Example, direction: Direction, finding: Finding, method: str) -> Judgement:
+    return Judgement(
+        "wrong" if finding.outcome == "wrong" else "unstable",
+        example,
+        detail=finding.reason,
+        method=method,
+        error=finding.error,
+        culprit=next(iter(direction)),
+        direction=direction,
+    )
+
+
+def _findings(comparison: Comparison) -> Iterator[tuple[Direction, dict[str, float], Finding]]:
+    """Each direction tried, each gradient's share of its slope, and what it showed."""
+    point, gradients = comparison.point, comparison.gradients
+    seed = point.example.seed
+
+    def with_shares(
+        direction: Direction, finding: Finding
+    ) -> tuple[Direction, dict[str, float], Finding]:
+        shares = {name: claim_of(gradients, {name: v}).value for name, v in direction.items()}
+        return direction, shares, finding
+
+    probes = {
+        name: directions.probing(point, name, gradient, seed + 104_729 * index)
+        for index, (name, gradient) in enumerate(gradients.items())
+    }
+    claims = {name: claim_of(gradients, {name: probe}) for name, probe in probes.items()}
+    if not all(math.isfinite(claim.size + claim.value) for claim in claims.values()):
+        yield _non_finite(comparison)
+        return
+    doubtful = [name for name, claim in claims.items() if claim.size or probes[name].any()]
+    for batch in _batches(doubtful, claims):
+        weights = directions.balancing([claims[name].size for name in batch])
+        direction = {name: probes[name] * weight for name, weight in zip(batch, weights)}
+        shares = {name: claims[name].value * weight for name, weight in zip(batch, weights)}
+        size = math.hypot(*(claims[name].size * weight for name, weight in zip(batch, weights)))
+        finding = comparison.clear_agreement(direction, Claim(sum(shares.values()), size))
+        if finding and finding.outcome == "agrees":
+            yield direction, shares, finding
+            doubtful = [name for name in doubtful if name not in batch]
+    kinked = []
+    for name in doubtful:
+        finding = comparison.along({name: probes[name]})
+        yield {name: probes[name]}, {name: claims[name].value}, finding
+        kinked += [name] * finding.is_kink
+    if kinked:
+        yield from (with_shares(*result) for result in along_kinks(comparison, kinked))
+    for name in gradients:
+        if (step := directions.inward(point, name, seed)) is not None:
+            yield with_shares({name: step}, comparison.along({name: step}, inward=True))
+
+
+def _batches(names: list[str], claims: Mapping[str, Claim]) -> list[list[str]]:
+    """Inputs that one direction can judge together. A zero gradient has no size to scale by."""
+    largest = max((claims[name].size for name in names), default=0)
+    sizeable = [name for name in names if claims[name].size > largest * 2**-100]
+    zero = [name for name in names if not claims[name].size]
+    return [batch for batch in (sizeable, zero) if len(batch) > 1]
+
+
+def _non_finite(comparison: Comparison) -> tuple[Direction, dict[str, float], Finding]:
+    point, direction, on_bound = comparison.point, {}, False
+    for name, gradient in comparison.gradients.items():
+        if (broken := ~np.isfinite(gradient * 4)).any():
+            part = directions.valid(point, name, broken * directions.signed(broken.shape, 0))
+            if (step := directions.inward(point, name, 0)) is not None and (step * broken).any():
+                part, on_bound = part + step * broken, True
+            direction[name] = part
+    return direction, {}, comparison.non_finite(direction, on_bound)

@@ -1,0 +1,50 @@
+"""Directions that stay on a kink, along which every valid subgradient gives the same slope."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gradcheck.judge.comparison import Comparison, Finding
+from gradcheck.judge.directions import signed, valid
+from gradcheck.layer import Array
+from gradcheck.oracle.point import Direction
+
+BUDGET = 8  # directions an example
+
+
+def along_kinks(comparison: Comparison, names: Sequence[str]) -> Iterator[tuple[Direction, Finding]]:
+    """Move equal entries together, and leave zeros alone; then close in on a single kink."""
+    point = comparison.point
+    values = np.concatenate([point.values[name].ravel() for name in names])
+    ends = np.cumsum([point.values[name].size for name in names])
+    distinct, group = np.unique(values, return_inverse=True)
+    speeds = signed(distinct.shape, point.example.seed + 1)[group]
+
+    def moving(entries: Array) -> Direction:
+        flat = np.zeros(len(values))
+        flat[entries] = speeds[entries]
+        parts = (
+            (name, valid(point, name, part.reshape(point.values[name].shape)))
+            for name, part in zip(names, np.split(flat, ends))
+        )
+        return {name: part for name, part in parts if part.any()}
+
+    by_value = np.argsort(group, kind="stable")
+    is_zero = values[by_value] == 0
+    pending = [by_value[is_zero], by_value[~is_zero]]
+    budget = BUDGET
+    while pending and budget:
+        entries = pending.pop()
+        if direction := moving(entries):
+            budget -= 1
+            finding = comparison.along(direction, at_kink=True)
+            yield direction, finding
+            if finding.outcome == "kink" and len(entries) > 1:
+                pending += _halves(entries, group[entries])
+
+
+def _halves(entries: Array, groups: Array) -> list[Array]:
+    """Split between groups while there are several, so that ties hold as long as they can."""
+    starts = np.flatnonzero(np.diff(groups)) + 1
+    middle = starts[len(starts) // 2] if len(starts) else len(entries) // 2
+    return [entries[:middle], entries[middle:]]

@@ -1,0 +1,158 @@
+"""One native run of forward and backward, and the parts of the contract that need no oracle."""
+
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gradcheck.errors import UsageError
+from gradcheck.example import Example
+from gradcheck.judge.directions import upstream
+from gradcheck.layer import Array, BrokenContract, Layer, Pullback, Refusal
+from gradcheck.oracle import native
+from gradcheck.report import Verdict
+from gradcheck.spec.dtypes import coarsest, is_real
+
+FORWARD_RAISED = "the forward raised"
+NOT_FINITE = "the forward is not finite"
+REFUSED = "the backward refuses this mode"
+EMPTY = "the output is empty"
+
+
+@dataclass
+class Stopped(Exception):
+    """The example ends before any numbers are compared. `inconclusive` sets it aside."""
+
+    verdict: Verdict
+    reason: str
+    example: Example
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Trial:
+    example: Example  # with dy filled in
+    outputs: list[Array]  # as float64
+    gradients: dict[str, Array]  # as returned
+    dtype: np.dtype[Any]  # the coarsest among the inputs and outputs
+    overwritten: tuple[str, ...]
+
+
+def run_trial(layer: Layer, example: Example, names: tuple[str, ...]) -> Trial:
+    inputs = native.fresh_inputs(example)
+    outputs, pullback, example = run_forward(layer, inputs, example)
+    kept = [np.array(y, float) for y in outputs]  # the backward may reuse the buffers
+    dy = [native.fresh(part, example.layouts.get("dy")) for part in example.dy]
+    gradients = _run_backward(pullback, dy, example, names)
+    overwritten = _overwritten_inputs(layer, example, inputs)
+    if any(map(_differ, dy, example.dy)):
+        overwritten = ("dy", *overwritten)
+    arrays = [*outputs, *(x for x in inputs.values() if isinstance(x, np.ndarray))]
+    return Trial(example, kept, gradients, coarsest(x.dtype for x in arrays), overwritten)
+
+
+def try_gradients(layer: Layer, example: Example, names: tuple[str, ...]) -> dict[str, Array]:
+    """The gradients as float64; empty if there are none, or their shapes are off."""
+    try:
+        trial = run_trial(layer, example, names)
+    except (Stopped, UsageError):
+        return {}
+    return {} if misshapen(trial) else {k: np.asarray(g, float) for k, g in trial.gradients.items()}
+
+
+def misshapen(trial: Trial) -> list[str]:
+    inputs = trial.example.inputs
+    return [name for name, g in trial.gradients.items() if g.shape != inputs[name].shape]
+
+
+def gradient_name(name: str) -> str:
+    return f"d{name}"
+
+
+def run_forward(layer: Layer, inputs: Any, example: Example) -> tuple[list[Array], Pullback, Example]:
+    """Also gives the example with its dy, whose shape only the outputs tell."""
+    try:
+        returned, pullback = native.run(layer, inputs, example.seed)
+    except UsageError:
+        raise
+    except Exception as failure:
+        raise Stopped("inconclusive", FORWARD_RAISED, example, describe(failure)) from None
+    outputs = [np.asarray(y) for y in returned]
+    if not any(y.size for y in outputs):
+        detail = "" if outputs else "it holds no real floating-point array"
+        raise Stopped("inconclusive", EMPTY, example, detail)
+    if not all(np.isfinite(y).all() for y in outputs):
+        raise Stopped("inconclusive", NOT_FINITE, example)
+    return outputs, pullback, replace(example, dy=_upstream_for(outputs, example))
+
+
+def _upstream_for(outputs: list[Array], example: Example) -> tuple[Array, ...]:
+    if not example.dy:
+        return upstream(outputs, example.seed)
+    given, wanted = ([np.shape(a) for a in arrays] for arrays in (example.dy, outputs))
+    if given != wanted:
+        raise UsageError(
+            f"dy has shape {', '.join(map(str, given))}, but the forward's output has shape "
+            f"{', '.join(map(str, wanted))}. Give one value for each output element."
+        )
+    return tuple(np.asarray(dy, y.dtype) for dy, y in zip(example.dy, outputs))
+
+
+def _run_backward(
+    pullback: Pullback, dy: list[Array], example: Example, names: tuple[str, ...]
+) -> dict[str, Array]:
+    try:
+        returned = pullback(dy)
+        return {name: _as_gradient(returned, name, example) for name in names}
+    except UsageError:
+        raise
+    except Refusal:
+        raise Stopped("inconclusive", REFUSED, example) from None
+    except BrokenContract as breach:
+        raise Stopped("wrong", str(breach), example) from None
+    except Exception as failure:
+        raise Stopped("error", f"the backward raised {describe(failure)}", example) from None
+
+
+def _as_gradient(returned: Mapping[str, Any], name: str, example: Example) -> Array:
+    if returned.get(name) is None:
+        return np.zeros_like(example.inputs[name])
+    gradient = np.asarray(returned[name])
+    if not (is_real(gradient.dtype) or gradient.dtype.kind in "biu"):
+        raise BrokenContract(
+            f"{gradient_name(name)} has dtype {gradient.dtype}, but {name} is "
+            f"{example.inputs[name].dtype}. Return a real array"
+        )
+    return gradient
+
+
+def _overwritten_inputs(layer: Layer, example: Example, used: Mapping[str, Any]) -> tuple[str, ...]:
+    changed = [name for name, value in example.inputs.items() if _differ(used[name], value)]
+    if changed:  # a forward that works in place is not the backward's fault
+        after_forward = native.fresh_inputs(example)
+        native.run(layer, after_forward, example.seed)
+        changed = [name for name in changed if _differ(used[name], after_forward[name])]
+    return tuple(changed)
+
+
+def _differ(now: Any, before: Any) -> bool:
+    if not isinstance(before, np.ndarray):
+        return False
+    same = now.shape == before.shape and ((now == before).all() or now.tobytes() == before.tobytes())
+    return not same
+
+
+def describe(failure: BaseException) -> str:
+    """An exception on one line, with the place where the user's code raised it."""
+    ours = str(Path(__file__).parents[1])
+    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(failure.__traceback__)]
+    theirs = [frame for frame in frames if not frame[0].startswith(ours)]
+    outside_libraries = [frame for frame in theirs if "site-packages" not in frame[0]]
+    message = " ".join(str(failure).split())[:200]
+    text = f"{type(failure).__name__}: {message}" if message else type(failure).__name__
+    for file, line in (outside_libraries[-1:] or theirs[:1]):
+        text += f" ({Path(file).name}:{line})"
+    return text

@@ -1,0 +1,128 @@
+"""Finite differences of the forward in mpmath, with a step too small to leave a trace."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradcheck.layer import Array
+from gradcheck.oracle.point import SINGULAR, Claim, Direction, Oracle, Point, Slope
+from gradcheck.precise import Leak, Multiprecision
+
+STEP_BITS = 100  # the step is 2**-100 of the inputs
+GUARD_BITS = 128  # float64's 53, and the rest for cancellation within the forward
+WORD = 64  # precisions are rounded up to this, so that runs can be shared
+MAX_SIZE = 1_000_000  # inputs and outputs; each number takes about 200 bytes
+
+
+class Evaluation(NamedTuple):
+    total: Any  # <dy, forward>, as an mpmath number
+    ties: int
+
+
+class Differences(Oracle):
+    name = "mpmath"
+
+    def __init__(self, point: Point) -> None:
+        super().__init__(point)
+        self._at_point: dict[int, Evaluation] = {}
+        self._dy: dict[int, list[Any]] = {}
+
+    def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
+        bits = self._bits(self._step_bits, claim.size)
+        slope = self._difference(direction, self._step_bits, bits, both_sides=False)
+        if slope.split_ties and not inward:
+            slope = self._difference(direction, self._step_bits, bits, both_sides=True, right=slope)
+        return slope
+
+    def confirm(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
+        """Both sides at two step sizes. A jump or a vertical tangent does not converge."""
+        coarse, fine = (
+            self._difference(direction, step, self._bits(step, claim.size) + extra, not inward)
+            for step, extra in ((self._step_bits, 0), (2 * self._step_bits, GUARD_BITS))
+        )
+        change = max(abs(fine.left - coarse.left), abs(fine.right - coarse.right))
+        if not fine.is_finite or max(abs(fine.left), abs(fine.right)) > 1.5 * (
+            max(abs(coarse.left), abs(coarse.right)) + coarse.error
+        ):
+            return SINGULAR
+        return replace(fine, error=fine.error + change)
+
+    def central(self, direction: Direction) -> float:
+        """The central difference, with precision raised until float64 has no bit in doubt."""
+        for depth in (WORD, 6 * WORD, 34 * WORD):
+            bits = self._bits(self._step_bits, self.point.output_size) + depth
+            above, below = (
+                self._evaluate({k: sign * v for k, v in direction.items()}, self._step_bits, bits)
+                for sign in (1, -1)
+            )
+            slope = float((above.total - below.total) * 2 ** (self._step_bits - 1))
+            if self._noise(self._step_bits, bits) <= abs(slope) * 2**-60:
+                break
+        return slope
+
+    def exact_gradients(self) -> tuple[dict[str, Array], np.dtype[Any] | None]:
+        """What the backward's formula gives with no rounding, and the dtype it rounds through."""
+        arithmetic = self._arithmetic(self._bits(self._step_bits, self.point.output_size))
+        gradients, seen = self.point.pull_back_lifted(arithmetic)
+        return {
+            name: np.zeros_like(x) if gradients.get(name) is None else arithmetic.lower(gradients[name])
+            for name, x in self.point.values.items()
+        }, seen.coarsest
+
+    @cached_property
+    def _step_bits(self) -> int:
+        """Small enough to stay clear of zero, even for the product of two tiny inputs."""
+        smallest = min(np.abs(x).min(initial=1, where=x != 0) for x in self.point.values.values())
+        return STEP_BITS - 2 * math.frexp(smallest)[1] + 2
+
+    def _bits(self, step_bits: int, size: float) -> int:
+        """Enough to see a slope of this size beneath the outputs."""
+        depth = math.frexp(self.point.output_size)[1] - math.frexp(size)[1] if size else 16
+        return WORD * math.ceil((step_bits + GUARD_BITS + min(max(depth, 0), 256)) / WORD)
+
+    def _noise(self, step_bits: int, bits: int) -> float:
+        return math.ldexp(self.point.output_size, step_bits - bits + 16)
+
+    def _difference(
+        self,
+        direction: Direction,
+        step_bits: int,
+        bits: int,
+        both_sides: bool,
+        right: Slope | None = None,
+    ) -> Slope:
+        if bits not in self._at_point:
+            self._at_point[bits] = self._evaluate({}, 0, bits)
+        base = self._at_point[bits]
+
+        def side(sign: int) -> Slope:
+            moved = self._evaluate({k: sign * v for k, v in direction.items()}, step_bits, bits)
+            slope = sign * float((moved.total - base.total) * 2**step_bits)
+            return Slope(slope, slope, self._noise(step_bits, bits), abs(base.ties - moved.ties))
+
+        right = right or side(1)
+        if not both_sides:
+            return right
+        left = side(-1)
+        split_ties = max(left.split_ties or 0, right.split_ties or 0)
+        return replace(right, left=left.left, split_ties=split_ties)
+
+    def _evaluate(self, direction: Direction, step_bits: int, bits: int) -> Evaluation:
+        arithmetic = self._arithmetic(bits)
+        outputs, seen = self.point.run_lifted(arithmetic, direction, step_bits)
+        if not direction:
+            self.outputs = [arithmetic.lower(y) for y in outputs]
+            self.coarsest = seen.coarsest
+        if bits not in self._dy:
+            self._dy[bits] = [w for dy in self.point.dy for w in arithmetic.elements(dy).flat]
+        values = [value for y in outputs for value in arithmetic.elements(y).flat]
+        return Evaluation(arithmetic.context.fdot(self._dy[bits], values), seen.ties)
+
+    def _arithmetic(self, bits: int) -> Multiprecision:
+        size = sum(x.size for x in (*self.point.values.values(), *self.point.outputs))
+        if size > MAX_SIZE:
+            raise Leak(f"{size:,} inputs and outputs are past mpmath's limit of {MAX_SIZE:,}")
+        return Multiprecision(bits)

@@ -1,0 +1,145 @@
+"""Extrapolated differences of native runs, for forwards that cannot run in mpmath."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradcheck.layer import Array
+from gradcheck.oracle import native
+from gradcheck.oracle.point import SINGULAR, Claim, Direction, Oracle, Point, Slope, dot
+from gradcheck.spec.dtypes import coarsest, epsilon
+
+HALVINGS = 70
+CONVERGED = 1e-3
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float
+
+
+class Level(NamedTuple):
+    """What one step size shows."""
+
+    central: Estimate
+    gap: Estimate  # between the right slope and the left
+    noise: float
+
+
+class Extrapolation:
+    """Neville's table for a step that halves, cancelling one power of it in each column."""
+
+    def __init__(self, powers: tuple[int, ...]) -> None:
+        self.powers = powers
+        self.row: list[float] = []
+        self.changes = [math.inf]
+
+    def add(self, value: float) -> Estimate:
+        row = [value]
+        for above, power in zip(self.row, self.powers):
+            row.append(row[-1] + (row[-1] - above) / (2**power - 1))
+        self.changes.append(abs(row[-1] - self.row[-1]) if self.row else math.inf)
+        self.row = row
+        return Estimate(row[-1], max(self.changes[-2:]))  # one small change may be luck
+
+
+class Richardson(Oracle):
+    name = "richardson"
+
+    def __init__(self, point: Point) -> None:
+        super().__init__(point)
+        # Many low-precision forwards also take float64, which makes far better differences.
+        self._example = point.example
+        wide = replace(point.example, inputs={**point.example.inputs, **point.values})
+        outputs = native.try_forward(point.layer, wide)
+        if outputs is None or not self._resembles_native(outputs):
+            outputs = native.try_forward(point.layer, point.example) or point.outputs
+        else:
+            self._example = wide
+        self.outputs = [np.asarray(y, float) for y in outputs]
+        self.coarsest = coarsest(map(_apparent_dtype, outputs))
+        steps = (self._example.inputs[name].dtype for name in point.domains)
+        self._epsilon = epsilon(coarsest([self.coarsest, *steps]))
+
+    def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
+        if inward:
+            return SINGULAR
+        converged: list[Level] = []
+        for level in self._levels(direction, claim):
+            central, gap, noise = level
+            scale = max(claim.size, abs(central.value), abs(gap.value))
+            if central.error > max(CONVERGED * scale, 16 * noise):
+                continue
+            converged.append(level)
+            at_its_best = central.error <= max(1e-12 * scale, 8 * noise)
+            if at_its_best and abs(central.value - claim.value) <= 2 * central.error:
+                return Slope(central.value, central.value, central.error)
+            if abs(gap.value) > 100 * gap.error:
+                return _slope_at(level, central.error)
+            if noise > CONVERGED * scale:
+                break
+        if not converged:
+            return SINGULAR
+        best = min(converged, key=lambda level: level.central.error)
+        # Steps that converge on different values reveal a feature narrower than the larger one.
+        discord = max(abs(c.value - best.central.value) - 4 * c.error for c, _, _ in converged)
+        return _slope_at(best, max(best.central.error, discord))
+
+    def _levels(self, direction: Direction, claim: Claim) -> Iterator[Level]:
+        values = self.point.values
+        longest = max(np.abs(v).max() for v in direction.values())
+        extent = max(np.abs(values[k]).max(initial=0, where=v != 0) for k, v in direction.items())
+        reach = max(np.abs(values[k][v != 0] / v[v != 0]).max(initial=0) for k, v in direction.items())
+        rounding = self._epsilon * (self.point.output_size + claim.size * reach)
+        first = 2.0 ** (math.frexp(max(extent, 1) / longest)[1] - 4)
+        centrals, gaps, has_moved = Extrapolation((2, 4, 6)), Extrapolation((1, 2, 3)), False
+        for step in first * 0.5 ** np.arange(HALVINGS):
+            above, below = self._change(direction, step), self._change(direction, -step)
+            if above is None or below is None:
+                centrals, gaps = Extrapolation(centrals.powers), Extrapolation(gaps.powers)
+                continue
+            if has_moved and above == below == 0:  # the step is lost in the forward's rounding
+                return
+            has_moved = has_moved or above != 0 or below != 0
+            noise = rounding / step
+            central, gap = centrals.add((above - below) / 2 / step), gaps.add((above + below) / step)
+            yield Level(
+                Estimate(central.value, central.error + noise),
+                Estimate(gap.value, gap.error + 4 * noise),
+                noise,
+            )
+
+    def _change(self, direction: Direction, step: float) -> float | None:
+        """The change in <dy, forward>, or None if the step leaves the domain."""
+        inputs = dict(self._example.inputs)
+        for name, part in direction.items():
+            inputs[name] = np.asarray(self.point.values[name] + step * part, inputs[name].dtype)
+            if not self.point.domains[name].admits(np.asarray(inputs[name], float)):
+                return None
+        outputs = self.point.nearby_outputs(replace(self._example, inputs=inputs))
+        if outputs is None:
+            return None
+        return sum(dot(dy, y - y0) for dy, y, y0 in zip(self.point.dy, outputs, self.outputs))
+
+    def _resembles_native(self, outputs: list[Array]) -> bool:
+        point = self.point
+        return point.fits(outputs) and (
+            point.weigh(np.asarray(y, float) - y0 for y, y0 in zip(outputs, point.outputs))
+            <= 0.1 * point.output_size
+        )
+
+
+def _slope_at(level: Level, error: float) -> Slope:
+    value, half_gap = level.central.value, level.gap.value / 2
+    return Slope(value - half_gap, value + half_gap, error + level.gap.error)
+
+
+def _apparent_dtype(output: Array) -> np.dtype[Any]:
+    """A kernel may compute in float32 and widen the result, which leaves the last bits zero."""
+    if output.dtype == np.float64 and (output == output.astype(np.float32)).all():
+        is_round = (output == output.astype(np.float16)).all()
+        return output.dtype if is_round else np.dtype(np.float32)
+    return output.dtype

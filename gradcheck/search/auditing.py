@@ -1,0 +1,73 @@
+"""Searching one problem for a fault."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from gradcheck.diagnose import explain
+from gradcheck.diagnose.conditions import Survey
+from gradcheck.example import Example
+from gradcheck.judge.judge import Judge, Judgement
+from gradcheck.judge.trial import Stopped
+from gradcheck.layer import Problem
+from gradcheck.report import Report
+from gradcheck.search.building import Builder, Recipe
+from gradcheck.search.limits import elements
+from gradcheck.search.plan import Plan
+from gradcheck.search.shrink import Shrinker
+from gradcheck.search.stored import judge_stored
+from gradcheck.search.tally import Tally
+
+ATTEMPTS = 4  # times the budget, when examples fall outside the forward's domain
+UNSCREENED = 12  # one small example in this many goes straight to mpmath
+SMALL, AFFORDABLE = 200, 5000  # numbers in an example
+
+
+def audit_problem(
+    problem: Problem,
+    landmarks: Sequence[float],
+    seed: int,
+    max_examples: int,
+    replay: Sequence[Example],
+    screen: bool,
+) -> tuple[Report, Tally]:
+    judge, builder = Judge(problem), Builder(problem, landmarks)
+    tally = Tally(judge)
+    for stored in replay:
+        tally.add(judge_stored(stored, judge, builder))
+    if tally.fault and tally.fault.verdict == "wrong":
+        return explain(tally.report(), judge, [tally.fault]), tally
+    replayed_fault, plan = tally.fault, Plan(builder, max_examples, seed)
+    in_domain = 0
+    for recipe in itertools.islice(plan, ATTEMPTS * max_examples):
+        judgement = _judge(recipe, builder, tally, screen)
+        tally.add(judgement)
+        in_domain += judgement.trial is not None or judgement.verdict != "inconclusive"
+        # A lesser fault does not end the search, since it may hide a wrong formula.
+        if in_domain == max_examples or judgement.verdict == "wrong":
+            break
+    if tally.fault is None:
+        return tally.report(), tally
+    if tally.fault is replayed_fault:
+        return explain(tally.report(), judge, [tally.fault]), tally
+    smallest = Shrinker(judge, builder, tally.fault).shrink()
+    survey = Survey(judge, builder, plan.options, _examples(plan, builder), tally.fault)
+    return explain(tally.report(), judge, [smallest, tally.fault], survey), tally
+
+
+def _judge(recipe: Recipe, builder: Builder, tally: Tally, screen: bool) -> Judgement:
+    try:
+        example = builder.build(recipe)
+    except Stopped as stop:
+        return Judgement(stop.verdict, stop.example, stop.reason, stop.detail)
+    by_mpmath = tally.judged_by["mpmath"]
+    is_due = by_mpmath * UNSCREENED <= tally.judged_by.total()
+    is_cheap = elements(example) <= (SMALL if by_mpmath else AFFORDABLE)
+    return tally.judge(example, screen and not (is_due and is_cheap))
+
+
+def _examples(plan: Plan, builder: Builder) -> Iterator[Example]:
+    for recipe in itertools.islice(plan, plan.budget):
+        try:
+            yield builder.build(recipe)
+        except Stopped:
+            continue

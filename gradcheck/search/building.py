@@ -1,0 +1,215 @@
+"""From a recipe to a concrete example, and from one example to its neighbours."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from gradcheck.errors import UsageError
+from gradcheck.example import Example, Layout
+from gradcheck.judge.trial import FORWARD_RAISED, Stopped, describe
+from gradcheck.layer import Array, Inputs, Problem
+from gradcheck.oracle import native
+from gradcheck.search.axes import SHORT, Axes
+from gradcheck.search.drawing import sample
+from gradcheck.search.limits import refuse_if_too_large
+from gradcheck.spec.declarations import Derived, Floats, Indices, OneHot, Structured
+from gradcheck.spec.dims import length
+from gradcheck.spec.dtypes import limits
+from gradcheck.strategies.values import fill
+
+PARAMETER = Floats((), -4, 4)  # the range that a layer's own parameters are drawn from
+ELEMENTS = 6000  # a long axis is shortened to keep an example about this small
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The structure of an example. Its seed fills in the values."""
+
+    seed: int
+    lengths: Mapping[str, int]  # as wished, before their bounds apply
+    regimes: Sequence[str] = ("generic",)  # of each float array in turn, cyclically
+    options: Inputs = field(default_factory=dict)  # what the strategies drew
+    layouts: Sequence[Layout | None] = (None,)  # of dy and then of each float array, cyclically
+    echo: bool = False  # whether the arrays share values with the first
+
+
+class Builder:
+    def __init__(self, problem: Problem, landmarks: Sequence[float] = ()) -> None:
+        self.problem = problem
+        self.axes = Axes(problem)
+        self.landmarks = landmarks
+        self.strategies = {k: v for k, v in problem.inputs.items() if isinstance(v, st.SearchStrategy)}
+
+    def build(self, recipe: Recipe) -> Example:
+        """Raises `Stopped` if the layer cannot be built at these sizes and options."""
+        values = {**self.problem.inputs, **recipe.options}
+        wishes = dict(recipe.lengths)
+        sizes = self.axes.resolve(wishes, values, exact=False)
+        if self.axes.elements(sizes) > ELEMENTS:
+            limit = max(ELEMENTS, 70 * self.axes.elements(self.axes.resolve({}, values, False)))
+            while self.axes.elements(sizes) > limit and max(wishes.values(), default=0) > SHORT:
+                longest = max(wishes, key=wishes.__getitem__)
+                wishes[longest] = wishes[longest] // 2 + 1
+                sizes = self.axes.resolve(wishes, values, exact=False)
+        return self.at_sizes(recipe, sizes)
+
+    def at_sizes(self, recipe: Recipe, sizes: Mapping[str, int]) -> Example:
+        refuse_if_too_large(self.axes.elements(sizes))
+        inputs = {**self.problem.inputs, **recipe.options}
+        numbers = [v for v in inputs.values() if isinstance(v, int | float) and 0 < abs(v) <= 1e3]
+        filler = _Filler(recipe, [*self.landmarks, *numbers, *numbers])
+        example = Example(inputs, sizes=sizes, mode=self.problem.mode, seed=recipe.seed)
+        try:
+            for name, declared in self.problem.inputs.items():
+                if isinstance(declared, Floats | Indices | OneHot):
+                    inputs[name] = filler.array(declared, sizes)
+            self._derive(inputs, sizes)
+            native.seed_generators(recipe.seed)
+            held = self.problem.layer.parameters(inputs)
+        except UsageError:
+            raise
+        except Exception as failure:
+            raise Stopped("inconclusive", FORWARD_RAISED, example, describe(failure)) from None
+        parameters = tuple(name for name in held if name not in inputs)
+        for name in parameters:
+            inputs[name] = filler.floats(replace(PARAMETER, dtype=held[name].dtype), held[name].shape)
+        arrays = ("dy", *(k for k in self.problem.wrt if self._is_generated(k)), *parameters)
+        layouts = {k: v for k, v in zip(arrays, itertools.cycle(recipe.layouts)) if v}
+        return replace(example, parameters=parameters, layouts=layouts)
+
+    def draw_options(self, count: int, seed: int) -> list[dict[str, Any]]:
+        """Distinct settings of the hyperparameters, the simplest first: all, if there are few."""
+        return sample(st.fixed_dictionaries(self.strategies), count, seed) if self.strategies else [{}]
+
+    def options(self, example: Example) -> dict[str, Any]:
+        return {name: example.inputs[name] for name in self.strategies}
+
+    def editable(self, example: Example) -> list[str]:
+        """The float arrays whose entries may be changed one by one."""
+        free = [
+            name
+            for name, declared in self.problem.inputs.items()
+            if isinstance(declared, Floats) and not isinstance(declared, Structured)
+        ]
+        return [name for name in (*free, *example.parameters) if example.inputs[name].size]
+
+    def with_values(self, example: Example, changes: Mapping[str, Array]) -> Example | None:
+        """None if the new values break a bound."""
+        inputs = dict(example.inputs)
+        for name, values in changes.items():
+            inputs[name] = np.asarray(values).astype(inputs[name].dtype)
+            declared = self.problem.inputs.get(name)
+            if isinstance(declared, Floats) and not declared.admits(inputs[name].astype(float)):
+                return None
+        try:
+            self._derive(inputs, example.sizes)
+        except Exception:
+            return None
+        return replace(example, inputs=inputs)
+
+    def altered(
+        self,
+        example: Example,
+        lengths: Mapping[str, int] | None = None,
+        options: Inputs | None = None,
+        skip: Mapping[str, int] | None = None,
+    ) -> Example | None:
+        """The example at other lengths or options, keeping the values that still have a place.
+
+        `skip` drops that many entries from the start of an axis, in place of its end.
+        """
+        chosen = {**self.options(example), **(options or {})}
+        wishes = {**example.sizes, **(lengths or {})}
+        sizes = self.axes.resolve(wishes, {**self.problem.inputs, **chosen}, exact=True)
+        try:
+            blank = self.at_sizes(Recipe(example.seed, sizes, options=chosen), sizes)
+        except Stopped:
+            return None
+        indices = {k: d for k, d in self.problem.inputs.items() if isinstance(d, Indices)}
+        kept = {}
+        for name in (*self.editable(blank), *indices):
+            dims = getattr(self.problem.inputs.get(name), "dims", ())
+            offsets = [(skip or {}).get(term, 0) for term in dims]
+            kept[name] = _overlaid(blank.inputs[name], example.inputs.get(name), offsets)
+            if name in indices:
+                kept[name] = kept[name] % length(indices[name].below, sizes)
+        return self.with_values(replace(blank, layouts=example.layouts), kept)
+
+    def _derive(self, inputs: dict[str, Any], sizes: Mapping[str, int]) -> None:
+        for name, declared in self.problem.inputs.items():
+            if isinstance(declared, Derived):
+                known = {**inputs, **sizes}
+                value = declared.function(**{need: known[need] for need in declared.needs})
+                inputs[name] = np.asarray(value) if declared.differentiable else value
+
+    def _is_generated(self, name: str) -> bool:
+        return isinstance(self.problem.inputs[name], Floats)
+
+
+class _Filler:
+    """Fills the arrays of one example, each in the next regime of its recipe."""
+
+    def __init__(self, recipe: Recipe, landmarks: Sequence[float]) -> None:
+        self.rng = np.random.default_rng(recipe.seed)
+        self.regimes = itertools.cycle(recipe.regimes)
+        self.echo = recipe.echo
+        self.landmarks = landmarks
+        self.first: Array | None = None
+
+    def array(self, declared: Floats | Indices | OneHot, sizes: Mapping[str, int]) -> Array:
+        shape = tuple(length(term, sizes) for term in declared.dims)
+        if isinstance(declared, Floats):
+            return self.floats(declared, shape)
+        if isinstance(declared, OneHot):
+            return np.eye(shape[-1], dtype=declared.dtype)[self.rng.integers(shape[-1], size=shape[:-1])]
+        values = np.asarray(self.rng.integers(length(declared.below, sizes), size=shape))
+        if values.size and self.rng.random() < 0.3:
+            values.flat[-1] = values.flat[0]
+        return values
+
+    def floats(self, declared: Floats, shape: tuple[int, ...]) -> Array:
+        low, high = _representable_span(declared)
+        values = fill(next(self.regimes), shape, self.rng, low, high, self.landmarks)
+        if self.first is None:
+            self.first = values
+        elif self.echo and self.first.size:
+            echoed = np.resize(self.first, shape)
+            in_first_row = np.arange(values.size).reshape(shape) < (shape or (1,))[-1]
+            shared = in_first_row | (self.rng.random(shape) < 0.3)
+            values = np.where(shared & (low <= echoed) & (echoed <= high), echoed, values)
+        return np.asarray(declared.constrain(values)).astype(declared.dtype, copy=False)
+
+
+def _representable_span(declared: Floats) -> tuple[float, float]:
+    """Bounds that rounding to the dtype cannot cross."""
+    if declared.dtype == np.float64:
+        return declared.span
+    largest = float(limits(declared.dtype).max)
+    exact = np.clip(declared.span, -largest, largest)
+    ends = exact.astype(declared.dtype)
+    outside = (ends.astype(float) - exact) * [-1, 1] > 0
+    low, high = np.where(outside, np.nextafter(ends, ends[::-1]), ends).astype(float)
+    return low, high
+
+
+def _overlaid(blank: Array, old: Array | None, offsets: Sequence[int]) -> Array:
+    if old is None or old.ndim != blank.ndim:
+        return blank
+    old = old[(*(slice(offset, None) for offset in offsets), ...)]
+    overlap = (*map(slice, map(min, blank.shape, old.shape)), ...)
+    result = blank.copy()
+    result[overlap] = old[overlap]
+    return result
+
+
+def typical_example(problem: Problem, length: int, seed: int) -> Example:
+    """Generic values and the simplest options, with every free axis about this long."""
+    builder = Builder(problem)
+    recipe = Recipe(seed, {}, options=builder.draw_options(1, seed)[0])
+    wishes = dict.fromkeys(builder.axes.free, length)
+    values = {**problem.inputs, **recipe.options}
+    return builder.at_sizes(recipe, builder.axes.resolve(wishes, values, exact=True))

@@ -1,0 +1,52 @@
+"""The numbers written in a layer's code. Its thresholds and block sizes are among them."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import suppress
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+MOST_OBJECTS = 300
+
+
+def numbers_in(*targets: Any) -> list[float]:
+    """Distinct positive magnitudes, from the targets and what they use of their own packages."""
+    packages = {_package(target) for target in targets} - {"builtins"}
+    pending, seen, numbers = list(targets), set(), []
+    while pending and len(seen) < MOST_OBJECTS:
+        item = pending.pop(0)
+        if type(item) in (int, float):
+            numbers.append(abs(item))
+        elif id(item) not in seen:
+            seen.add(id(item))
+            pending += _parts(item, packages)
+    return sorted({number for number in numbers if 0 < number <= 4096})
+
+
+def _parts(item: Any, packages: set[str]) -> Iterator[Any]:
+    if isinstance(item, CodeType):
+        yield from item.co_consts
+    elif isinstance(item, tuple):
+        yield from item[:8]
+    elif isinstance(item, MethodType | staticmethod | classmethod):
+        yield item.__func__
+    elif isinstance(item, functools.partial):
+        yield from (item.func, *item.args, *item.keywords.values())
+    elif _package(item) not in packages:
+        yield getattr(item, "__dict__", {}).get("__wrapped__")  # as by a framework's decorator
+    elif isinstance(item, FunctionType):
+        yield from (item.__code__, item.__defaults__)
+        yield from (item.__globals__.get(name) for name in item.__code__.co_names)
+        for cell in item.__closure__ or ():
+            with suppress(ValueError):  # not yet assigned
+                yield cell.cell_contents
+    else:
+        attributes = getattr(item, "__dict__", {})
+        yield from (value for name, value in attributes.items() if name != "__firstlineno__")
+        yield from item.__bases__ if isinstance(item, type) else [type(item)]
+
+
+def _package(item: Any) -> str:
+    item = item.func if isinstance(item, functools.partial) else item
+    owner = item if isinstance(item, FunctionType | MethodType | type) else type(item)
+    return str(owner.__module__).partition(".")[0]

@@ -1,0 +1,136 @@
+"""From the first failing example to one that a person can check by hand."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from gradcheck.example import Example
+from gradcheck.judge.judge import Judge, Judgement
+from gradcheck.layer import Array
+from gradcheck.search.building import Builder
+from gradcheck.search.drawing import simplest
+from gradcheck.search.limits import elements
+
+BUDGET = 150  # small examples; a count and not a clock, so that every machine ends alike
+LEGIBLE = 12  # entries of an array that are worth simplifying one by one
+
+
+class Shrinker:
+    def __init__(self, judge: Judge, builder: Builder, failure: Judgement) -> None:
+        self.judge, self.builder = judge, builder
+        self.first = self.best = failure
+        self.budget: float = BUDGET
+
+    def shrink(self) -> Judgement:
+        self._lengths()
+        self._options()
+        for name in self.best.example.layouts:
+            layouts = {k: v for k, v in self.best.example.layouts.items() if k != name}
+            self._accept(replace(self.best.example, layouts=layouts))
+        while self._lengths():
+            pass
+        self._values()
+        return self.best
+
+    def _options(self) -> None:
+        start = self.best.example
+
+        def fails(options: dict[str, Any]) -> bool:
+            return bool(self._failure(self.builder.altered(start, options=options)))
+
+        strategies = self.builder.strategies
+        if strategies and (found := simplest(st.fixed_dictionaries(strategies), fails, start.seed)):
+            self.budget = max(self.budget, BUDGET / 2)
+            self._accept(self.builder.altered(start, options=found))
+
+    def _lengths(self) -> bool:
+        before = self.best
+        sizes = before.example.sizes
+        for axis in sorted(self.builder.axes.free, key=lambda axis: -sizes[axis]):
+            if self._cut(axis, 1, 0) or self._cut(axis, 2, 0):
+                self._cut(axis, 1, 1)
+                continue
+            drop = self.best.example.sizes[axis] // 2
+            while drop:
+                length = self.best.example.sizes[axis] - drop
+                if not (self._cut(axis, length, 0) or self._cut(axis, length, drop)):
+                    drop //= 2
+                drop = min(drop, self.best.example.sizes[axis] - 1)
+        return self.best is not before
+
+    def _cut(self, axis: str, length: int, skip: int) -> bool:
+        example = self.best.example
+        if length >= example.sizes[axis]:
+            return False
+        cut = self.builder.altered(example, {axis: length}, skip={axis: skip})
+        return cut is not None and cut.sizes[axis] < example.sizes[axis] and self._accept(cut)
+
+    def _values(self) -> None:
+        places: list[str | int] = [*range(len(self.best.example.dy))]
+        places += self.builder.editable(self.best.example)
+        for place in places:
+            any(self._set(place, values) for values in _simpler(self._get(place)))
+        for place in (place for place in places if 1 < self._get(place).size <= LEGIBLE):
+            for index in np.ndindex(self._get(place).shape):
+                for simple in _simpler(self._get(place)[index]):
+                    values = self._get(place)
+                    values[index] = simple
+                    if self._set(place, values):
+                        break
+
+    def _get(self, place: str | int) -> Array:
+        example = self.best.example
+        return np.array(example.dy[place] if isinstance(place, int) else example.inputs[place], float)
+
+    def _set(self, place: str | int, values: Array) -> bool:
+        example = self.best.example
+        if isinstance(place, str):
+            return self._accept(self.builder.with_values(example, {place: values}))
+        dy = list(example.dy)
+        dy[place] = values.astype(dy[place].dtype)
+        return self._accept(replace(example, dy=tuple(dy)))
+
+    def _accept(self, example: Example | None) -> bool:
+        failure = self._failure(example)
+        self.best = failure or self.best
+        return failure is not None
+
+    def _failure(self, example: Example | None) -> Judgement | None:
+        """The example's judgement if it shows the same fault, at about the same size."""
+        if example is None or self.budget <= 0:
+            return None
+        self.budget -= 1 + elements(example) / 1000
+        first = self.first
+        found = self.judge.again(example, first)
+        if found is None or (found.verdict, found.culprit) != (first.verdict, first.culprit):
+            return None
+        if first.error is None or found.error is None:
+            return found if first.error is found.error else None
+        # An epsilon guard must not shrink into a 100% error at zero, nor the reverse.
+        return found if first.error / 30 <= found.error <= first.error * 30 else None
+
+
+def _simpler(values: Array) -> Iterator[Array]:
+    """Plainer values, the plainest first, up to these themselves."""
+    values = np.asarray(values)
+    ranks = np.unique(values, return_inverse=True)[1].reshape(values.shape)
+    candidates = itertools.chain(
+        [np.ones_like(values), ranks + 1.0, np.sign(values), np.round(values)],
+        (_with_digits(values, digits) for digits in (1, 2, 3, 5, 8, 11)),
+    )
+    tried: list[Array] = []
+    for candidate in candidates:
+        if (candidate == values).all():
+            return
+        if not any((candidate == earlier).all() for earlier in tried):
+            tried.append(candidate)
+            yield np.asarray(candidate + 0.0)  # no negative zero
+
+
+def _with_digits(values: Array, digits: int) -> Array:
+    """Rounded in decimal, so that they print as short as they are."""
+    return np.reshape([float(f"{value:.{digits}g}") for value in values.flat], values.shape)
