@@ -1,5 +1,6 @@
 """The `gradcheck` command. Each subcommand is the `command` of the module named after it."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -28,6 +29,9 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        # Read when NumPy loads. Arrays here are small, and the cores go to workers instead.
+        for library in ("OMP", "OPENBLAS", "MKL"):
+            os.environ.setdefault(f"{library}_NUM_THREADS", "1")
         command: click.Command = import_module(f"{__name__}.{cmd_name}").command
         return command
 

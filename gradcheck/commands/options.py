@@ -3,14 +3,18 @@
 import click
 
 seed_option = click.option(
-    "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Seed of the search."
+    "--seed",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="Seed of the search.  [default: 0]",
 )
 max_examples_option = click.option(
     "--max-examples",
     type=click.IntRange(min=1),
     default=100,
-    show_default=True,
-    help="How many examples to try.",
+    metavar="N",
+    help="How many examples to try.  [default: 100]",
 )
 format_option = click.option(
     "--format",

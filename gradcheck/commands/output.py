@@ -1,34 +1,83 @@
 """What commands show while they work, and how they end."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
+from itertools import count
+from pathlib import Path
 from typing import NoReturn
 
 import click
 
-from gradcheck.render import json, text
-from gradcheck.report import FAULTS, Report
+from gradcheck.errors import UsageError
+from gradcheck.render.values import one_line
+from gradcheck.report import Report
+from gradcheck.results import Result, Run, outcome_of
+
+SUFFIXES = {".json": "json", ".xml": "junit", ".md": "markdown", ".html": "html"}
+FORMATS = ("text", "github", *SUFFIXES.values())
 
 
 @contextmanager
 def progress(total: int, label: str) -> Iterator[Callable[[], None]]:
     """A bar on stderr if that is a terminal. Call what it yields after each step."""
+    with open_ended_progress(label, total) as show:
+        steps = count(1)
+        yield lambda: show(next(steps), total)
+
+
+@contextmanager
+def open_ended_progress(
+    label: str, total: int | None = None
+) -> Iterator[Callable[[int, int], None]]:
+    """The same for work whose extent is learnt on the way. Yields `show(done, total)`."""
     if not sys.stderr.isatty():
-        yield lambda: None
+        yield lambda done, total: None
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(label, total=total)
-        yield lambda: bar.advance(task)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def finish(reports: Sequence[Report], format: str) -> NoReturn:
     """Print the reports, and exit with the code that they call for."""
-    click.echo(
-        json.render(reports) if format == "json" else "\n\n".join(map(text.describe, reports))
-    )
-    verdicts = {report.verdict for report in reports}
-    sys.exit(1 if verdicts & set(FAULTS) else 0 if verdicts == {"pass"} else 3)
+    publish(Run([Result(report, outcome_of(report)) for report in reports]), format)
+
+
+def publish(run: Run, format: str, files: Sequence[Path] = ()) -> NoReturn:
+    """Print the run, write it to each file in the format of its suffix, and exit."""
+    echo(_render(run, format))
+    if format != "text":
+        for message in run.errors.values():
+            echo(f"Error: {one_line(message)}", err=True)
+    for path in files:
+        write(path, _render(run, SUFFIXES[path.suffix]))
+    if format == "github" and (job_summary := os.environ.get("GITHUB_STEP_SUMMARY")):
+        write(Path(job_summary), _render(run, "markdown"), mode="a")
+    sys.exit(run.exit_code)
+
+
+def echo(text: str, err: bool = False) -> None:
+    """Print, even a name that the stream's encoding lacks."""
+    encoding = (sys.stderr if err else sys.stdout).encoding
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=err)
+
+
+def write(path: Path, content: str, mode: str = "w") -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open(mode, encoding="utf-8") as file:
+            file.write(content + "\n")
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _render(run: Run, format: str) -> str:
+    renderer = import_module(f"gradcheck.render.{'terminal' if format == 'text' else format}")
+    return str(renderer.render(run))

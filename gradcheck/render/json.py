@@ -1,12 +1,88 @@
-"""Results as JSON."""
+"""A run as JSON. docs/reports.md describes each field."""
 
 import json
-from collections.abc import Sequence
+import math
+import sys
+from typing import Any
 
-from gradcheck.report import Report
+from gradcheck.codec import encode_example, encode_value
+from gradcheck.report import Diagnosis, Mismatch
+from gradcheck.results import Result, Run
+
+SCHEMA = 1
 
 
-def render(reports: Sequence[Report]) -> str:
-    fields = ("name", "verdict", "method", "error", "sensitivity")
-    results = [{field: getattr(report, field) for field in fields} for report in reports]
-    return json.dumps({"schema": 1, "results": results})
+def render(run: Run) -> str:
+    return dumps(
+        {
+            "schema": SCHEMA,
+            "results": [_result(result) for result in run.worst_first],
+            "errors": [{"name": name, "message": text} for name, text in run.errors.items()],
+            "notes": list(run.notes),
+            "interrupted": run.interrupted,
+        }
+    )
+
+
+def dumps(data: Any, indent: str = "") -> str:
+    """Strict JSON with one key a line, but a list of plain values kept on one."""
+    inner = indent + "  "
+    if isinstance(data, dict) and data:
+        lines = [f"{inner}{json.dumps(key)}: {dumps(item, inner)}" for key, item in data.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(data, list) and any(isinstance(item, dict) for item in data):
+        return "[\n" + ",\n".join(inner + dumps(item, inner) for item in data) + f"\n{indent}]"
+    return json.dumps(data, allow_nan=False)
+
+
+def finite(figure: float | None) -> float | None:
+    """JSON has no infinity, so the largest double stands for it, and still compares as a number."""
+    if figure is None:
+        return None
+    return float(figure) if math.isfinite(figure) else sys.float_info.max
+
+
+def _result(result: Result) -> dict[str, Any]:
+    report = result.report
+    return {
+        "name": report.name,
+        "verdict": report.verdict,
+        "method": report.method,
+        "error": finite(report.error),
+        "sensitivity": finite(report.sensitivity),
+        "reason": report.reason,
+        "location": report.location,
+        "outcome": result.outcome,
+        "change": result.change,
+        "remark": result.remark,
+        "judged": report.judged,
+        "judged_by": dict(report.judged_by),
+        "set_aside": report.set_aside,
+        "set_aside_for": dict(report.set_aside_for),
+        "modes": dict(report.modes),
+        "notes": list(report.notes),
+        "seed": report.seed,
+        "counterexample": report.counterexample and encode_example(report.counterexample),
+        "mismatch": report.mismatch and _mismatch(report.mismatch),
+        "diagnosis": _diagnosis(report.diagnosis),
+    }
+
+
+def _mismatch(mismatch: Mismatch) -> dict[str, Any]:
+    return {
+        "input": mismatch.input,
+        "index": None if mismatch.index is None else [int(i) for i in mismatch.index],
+        "yours": encode_value(float(mismatch.yours)),
+        "true": encode_value(float(mismatch.true)),
+        "gradient": encode_value(mismatch.gradient),
+        "true_gradient": encode_value(mismatch.true_gradient),
+    }
+
+
+def _diagnosis(diagnosis: Diagnosis) -> dict[str, Any]:
+    return {
+        "slip": diagnosis.slip,
+        "passes_when": diagnosis.passes_when,
+        "right": list(diagnosis.right),
+        "nearest_passing": diagnosis.nearest_passing and encode_example(diagnosis.nearest_passing),
+    }

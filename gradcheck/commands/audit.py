@@ -1,0 +1,67 @@
+"""`gradcheck audit`."""
+
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from gradcheck.commands.output import echo, open_ended_progress, publish
+from gradcheck.commands.planning import planned
+from gradcheck.discover import Source
+from gradcheck.errors import UsageError
+from gradcheck.render import listing
+from gradcheck.render.values import one_line
+from gradcheck.results import Result, Run
+from gradcheck.runner.audits import Plan, audit_layers, list_layers
+from gradcheck.saving import save_in
+
+
+@click.command("audit")
+@planned
+@click.option("--list", "only_list", is_flag=True, help="Show what was found and inferred.")
+@click.option(
+    "--save-tests",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Save each failure in this folder, as a test that replays it.",
+)
+def command(
+    plan: Plan, format: str, reports: Sequence[Path], only_list: bool, save_tests: Path | None
+) -> None:
+    """Search for inputs at which a backward pass is wrong.
+
+    A TARGET is a file, a folder or a dotted module, or one layer as `file.py:name` or
+    `module:name`. With none, the targets under [tool.gradcheck] in pyproject.toml are taken.
+    An audit imports and runs the code that it is pointed at.
+    """
+    if only_list:
+        if format not in ("text", "json") or reports or save_tests:
+            raise UsageError("--list audits nothing. Use it alone, or with --format json.")
+        _list(plan, format)
+    with open_ended_progress("auditing") as show:
+        run, sources = audit_layers(plan, show)
+    if save_tests:
+        run = replace(run, results=[_saved(result, sources, save_tests) for result in run.results])
+    publish(run, format, reports)
+
+
+def _saved(result: Result, sources: Mapping[str, Source], folder: Path) -> Result:
+    report = result.report
+    if report.counterexample is None or result.outcome != "failed":
+        return result
+    path = save_in(folder, report, sources[report.name])
+    return replace(result, replay=shlex.join(["pytest", str(path)]))
+
+
+def _list(plan: Plan, format: str) -> NoReturn:
+    with open_ended_progress("looking") as show:
+        harvest = list_layers(plan, show)
+    layers = {name: str(finished.answer) for name, finished in harvest.finished.items()}
+    echo(listing.as_json(layers, harvest.errors) if format == "json" else listing.as_text(layers))
+    for message in harvest.errors.values():
+        echo(f"Error: {one_line(message)}", err=True)
+    found = len(layers) + harvest.elsewhere
+    sys.exit(Run([], harvest.errors, elsewhere=found, interrupted=harvest.interrupted).exit_code)

@@ -1,0 +1,114 @@
+"""A whole run against the baseline: judging it, or recording it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from gradcheck.codec import encode_example
+from gradcheck.discover import Source, modules
+from gradcheck.gate import changes
+from gradcheck.gate.baseline import Baseline, Entry
+from gradcheck.render.values import counted
+from gradcheck.report import Report
+from gradcheck.results import Result, Run
+from gradcheck.runner.audits import Plan
+
+NOISE = 10  # figures within this factor of those recorded are left alone, to keep diffs quiet
+
+
+def judge(run: Run, baseline: Baseline, plan: Plan, folder: Path) -> Run:
+    """The run with each result weighed against the baseline, and with the layers that are gone."""
+    found = {result.report.name for result in run.results}
+    covered = _covered(baseline, plan, folder)
+    gone = [
+        changes.vanished(name, baseline[name].file and str(folder / baseline[name].file))
+        for name in covered
+        if name not in found and plan.is_in_shard(name) and _was_looked_for(name, run)
+    ]
+    results = [changes.compare(result, baseline.get(result.report.name)) for result in run.results]
+    judged = replace(run, results=[*results, *gone])
+    outside = len(baseline.keys() - covered - found)
+    notes = [f"Not checked: {counted(outside, 'layer')} of the baseline, outside these targets."]
+    return replace(judged, notes=[*run.notes, *(notes if outside else [])])
+
+
+def conclusion(run: Run) -> str:
+    failed = sum(result.outcome == "failed" for result in run.results)
+    if failed:
+        return f"The gate fails: {counted(failed, 'layer')} got worse. Accept that with --update."
+    return "The gate cannot decide." if run.exit_code else "The gate passes."
+
+
+def record(run: Run, baseline: Baseline, sources: Mapping[str, Source], folder: Path) -> Baseline:
+    """The baseline with what a judged run found. Entries that it did not reach are kept."""
+    recorded = dict(baseline)
+    for result in run.results:
+        name = result.report.name
+        if name in sources:
+            file = _relative(sources[name].path, folder)
+            recorded[name] = _entry(result.report, file, baseline.get(name))
+        else:
+            recorded.pop(name, None)
+    return recorded
+
+
+def accepted(result: Result) -> Result:
+    """A result as it stands once recorded: nothing that the baseline holds fails the gate."""
+    is_pass = result.report.verdict == "pass"
+    remark = "" if result.change else result.remark
+    return replace(result, outcome="passed" if is_pass else "excused", remark=remark)
+
+
+def _covered(baseline: Baseline, plan: Plan, folder: Path) -> set[str]:
+    """The entries that these targets must yield, even if their files have been deleted."""
+    sources = [source for target in plan.targets for source in modules(target)]
+    layers = {f"{source.label}:{source.attribute}" for source in sources if source.attribute}
+    whole = [source for source in sources if not source.attribute]
+    labels = {source.label for source in whole}
+    packages = [source for source in whole if source.path.name == "__init__.py"]
+    places = {source.path for source in whole} | {Path(target).resolve() for target in plan.targets}
+    dotted = [target for target in plan.targets if not Path(target).exists()]
+    prefixes = tuple(
+        f"{name}." for name in [*dotted, *(p.label for p in packages if p.module in dotted)]
+    )
+
+    def covers(name: str, file: str) -> bool:
+        path = folder / file
+        is_within = bool(file) and not places.isdisjoint([path, *path.parents])
+        label = name.partition(":")[0]
+        return is_within or name in layers or label in labels or label.startswith(prefixes)
+
+    return {name for name, entry in baseline.items() if covers(name, entry.file)}
+
+
+def _was_looked_for(name: str, run: Run) -> bool:
+    return not (run.interrupted or name in run.errors or name.partition(":")[0] in run.errors)
+
+
+def _entry(report: Report, file: str, old: Entry | None) -> Entry:
+    cases = old.cases if old else ()
+    example = report.counterexample
+    if example and encode_example(example) not in map(encode_example, cases):
+        cases += (example,)
+    if old and (old.verdict, changes.WEAKNESS[old.method]) == (
+        report.verdict,
+        changes.WEAKNESS[report.method],
+    ):
+        error, sensitivity = (
+            _kept(old.error, report.error),
+            _kept(old.sensitivity, report.sensitivity),
+        )
+        return Entry(file, old.verdict, old.method, error, sensitivity, cases)
+    error, sensitivity = _kept(None, report.error), _kept(None, report.sensitivity)
+    return Entry(file, report.verdict, report.method, error, sensitivity, cases)
+
+
+def _kept(old: float | None, new: float | None) -> float | None:
+    if old and new and old / NOISE <= new <= old * NOISE:
+        return old
+    return new and float(f"{new:.0e}")
+
+
+def _relative(path: Path, folder: Path) -> str:
+    is_ours = path.is_relative_to(folder) and "site-packages" not in path.parts
+    return path.relative_to(folder).as_posix() if is_ours else ""

@@ -1,0 +1,68 @@
+"""The pytest plugin. Every pytest run loads this file, so it imports nothing until it is used."""
+
+import argparse
+import sys
+from collections.abc import Callable, Generator
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("gradcheck")
+    group.addoption(
+        "--gradcheck", action="store_true", help="Audit every layer found in the collected files."
+    )
+    group.addoption(
+        "--gradcheck-seed",
+        type=_at_least(0),
+        metavar="N",
+        help="Seed of each audit that sets none. Default: 0.",
+    )
+    group.addoption(
+        "--gradcheck-max-examples",
+        type=_at_least(1),
+        metavar="N",
+        help="Budget of each audit that sets none. Default: 100.",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for name in ("seed", "max_examples"):
+        if (value := config.getoption(f"gradcheck_{name}")) is not None:
+            from gradcheck.api import defaults
+
+            config.add_cleanup(partial(setattr, defaults, name, getattr(defaults, name)))
+            setattr(defaults, name, value)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collect_file(
+    file_path: Path, parent: pytest.Collector
+) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
+    collectors = yield
+    if file_path.suffix != ".py" or not parent.config.getoption("gradcheck"):
+        return collectors
+    from gradcheck.plugin.items import with_layers
+
+    return with_layers(collectors, file_path, parent)
+
+
+def pytest_pycollect_makeitem(
+    collector: pytest.Module | pytest.Class, name: str, obj: object
+) -> pytest.Item | None:
+    if "gradcheck.spec" not in sys.modules:  # then no Spec exists
+        return None
+    from gradcheck.plugin.items import item_for
+
+    return item_for(collector, name, obj)
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return whole_number

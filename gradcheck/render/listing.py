@@ -1,0 +1,21 @@
+"""What `gradcheck audit --list` shows: each layer's name, and what was inferred of it."""
+
+from collections.abc import Mapping
+
+from gradcheck.render import json, text
+from gradcheck.render.values import counted, one_line
+
+
+def as_text(layers: Mapping[str, str]) -> str:
+    blocks = [[one_line(name), *text.wrapped(about, "  ")] for name, about in layers.items()]
+    return "\n\n".join([*map("\n".join, blocks), f"{counted(len(layers), 'layer')} found"])
+
+
+def as_json(layers: Mapping[str, str], errors: Mapping[str, str]) -> str:
+    return json.dumps(
+        {
+            "schema": json.SCHEMA,
+            "layers": [{"name": name, "description": about} for name, about in layers.items()],
+            "errors": [{"name": name, "message": message} for name, message in errors.items()],
+        }
+    )

@@ -1,0 +1,67 @@
+"""A run for a terminal. `click.echo` drops the colours in a pipe."""
+
+import os
+from collections.abc import Sequence
+
+import click
+
+from gradcheck.render import summary, text
+from gradcheck.render.values import one_line
+from gradcheck.results import Outcome, Result, Run
+
+COLOURS: dict[Outcome, str] = {
+    "failed": "red",
+    "undecided": "yellow",
+    "excused": "cyan",
+    "passed": "green",
+}
+MOST_PASSES = 40  # any more would push the worst rows off the screen
+
+
+def render(run: Run) -> str:
+    results = run.worst_first
+    alone = len(results) == 1
+    detailed = [result for result in results if alone or summary.needs_attention(result)]
+    blocks = [
+        *map(_details, detailed),
+        *(_asides(result) for result in results if not (alone or summary.needs_attention(result))),
+        *(_error(message) for message in run.errors.values()),
+        "" if alone else _table(results),
+        "\n".join(line for note in run.notes for line in text.wrapped(note)),
+        "\n".join(text.wrapped(summary.tally(run))),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _details(result: Result) -> str:
+    verdict, gap, rest = summary.describe(result).partition("  ")
+    return _painted(verdict, result.outcome) + gap + rest
+
+
+def _asides(result: Result) -> str:
+    """What a reader must know of a layer that needs no attention: waivers, and what was skipped."""
+    notes = result.report.notes if result.outcome == "passed" else ()
+    lines = [line for note in (result.remark, *notes) for line in text.wrapped(note, "  ")]
+    return "\n".join([f"NOTE  {one_line(result.report.name)}", *lines]) if lines else ""
+
+
+def _error(message: str) -> str:
+    return "\n".join([_painted("NOT LOADED", "failed"), *text.wrapped(message, "  ")])
+
+
+def _table(results: Sequence[Result]) -> str:
+    quiet = [r for r in results if r.outcome == "passed" and not r.change][MOST_PASSES:]
+    hidden = {result.report.name for result in quiet}
+    rows = [(summary.cells(r), r.outcome) for r in results if r.report.name not in hidden]
+    if not rows:
+        return ""
+    widths = [max(map(len, column)) for column in zip(summary.COLUMNS, *(row for row, _ in rows))]
+    lines = ["  ".join(map(str.ljust, summary.COLUMNS, widths)).rstrip()]
+    for row, outcome in rows:
+        verdict, *others = map(str.ljust, row, widths)
+        lines.append("  ".join([_painted(verdict, outcome), *others]).rstrip())
+    return "\n".join(lines + [f"... and {len(hidden)} more that passed"] * bool(hidden))
+
+
+def _painted(word: str, outcome: Outcome) -> str:
+    return word if os.environ.get("NO_COLOR") else click.style(word, fg=COLOURS[outcome], bold=True)

@@ -1,0 +1,135 @@
+"""From targets to the `Run` of all their layers."""
+
+import shlex
+import time
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from gradcheck.discover import Config, Source, describe, modules
+from gradcheck.errors import UsageError
+from gradcheck.example import Example
+from gradcheck.report import Report
+from gradcheck.results import Result, Run, outcome_of
+from gradcheck.runner.schedule import Finished, Surveyed, Task, run
+from gradcheck.runner.tasks import audit_layer
+from gradcheck.runner.worker import Limits
+from gradcheck.saving import target_of
+
+T = TypeVar("T")
+
+NOTHING_FOUND = (
+    "No layer was found. Describe one at the top level of a module, as in "
+    'layer = Spec(forward, backward, inputs={"x": floats("n")}).'
+)
+
+Watcher = Callable[[int, int], None]  # told how many steps are done, of how many known so far
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to run, and how."""
+
+    targets: Sequence[str]
+    config: Config
+    seed: int
+    max_examples: int
+    jobs: int
+    limits: Limits
+    shard: tuple[int, int] = (1, 1)
+
+    def is_in_shard(self, name: str) -> bool:
+        """By name alone, so that machines agree even if one of them fails to load a module."""
+        index, count = self.shard
+        return zlib.crc32(name.encode(errors="replace")) % count == index - 1
+
+
+@dataclass
+class Harvest(Generic[T]):
+    """What came back from the workers."""
+
+    finished: dict[str, Finished[T]] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+    elsewhere: int = 0
+    interrupted: bool = False
+    seconds: float = 0.0
+
+
+def audit_layers(
+    plan: Plan, watch: Watcher, replay: Mapping[str, Sequence[Example]] | None = None
+) -> tuple[Run, dict[str, Source]]:
+    """The run, and where each layer was found."""
+    task = partial(audit_layer, config=plan.config, seed=plan.seed, max_examples=plan.max_examples)
+    harvest = _harvest(plan, lambda name: partial(task, replay=(replay or {}).get(name, ())), watch)
+    results = [_result(finished, plan) for finished in harvest.finished.values()]
+    sources = {name: finished.source for name, finished in harvest.finished.items()}
+    is_empty = not (results or harvest.errors or harvest.elsewhere or harvest.interrupted)
+    notes = [NOTHING_FOUND] if is_empty else []
+    errors, elsewhere = harvest.errors, harvest.elsewhere
+    return Run(results, errors, notes, elsewhere, harvest.interrupted, harvest.seconds), sources
+
+
+def list_layers(plan: Plan, watch: Watcher) -> Harvest[str]:
+    return _harvest(plan, lambda name: describe, watch)
+
+
+def _harvest(plan: Plan, task_for: Callable[[str], Task[T]], watch: Watcher) -> Harvest[T]:
+    def selected(name: str) -> Task[T] | None:
+        return task_for(name) if plan.is_in_shard(name) and not plan.config.excludes(name) else None
+
+    sources = _sources(plan)
+    harvest, start, total = Harvest[T](), time.monotonic(), len(sources)
+    try:
+        with closing(run(sources, selected, plan.jobs, plan.limits)) as events:
+            for done, event in enumerate(events, 1):
+                _note(event, harvest, plan)
+                total += event.taken if isinstance(event, Surveyed) else 0
+                watch(done, total)
+    except KeyboardInterrupt:
+        harvest.interrupted = True
+    finished, errors = sorted(harvest.finished.items()), sorted(harvest.errors.items())
+    seconds = time.monotonic() - start
+    return replace(harvest, finished=dict(finished), errors=dict(errors), seconds=seconds)
+
+
+def _sources(plan: Plan) -> list[Source]:
+    everything = dict.fromkeys(source for target in plan.targets for source in modules(target))
+    sources = [source for source in everything if not plan.config.excludes(source)]
+    paths = {source.label: source.path for source in sources}
+    for source in sources:
+        if paths[source.label] != source.path:
+            raise UsageError(
+                f"{source.path} and {paths[source.label]} would both be reported as "
+                f"{source.label!r}. Give them in separate runs, or exclude one."
+            )
+    return sources
+
+
+def _note(event: Surveyed | Finished[T], harvest: Harvest[T], plan: Plan) -> None:
+    if isinstance(event, Surveyed):
+        harvest.elsewhere += sum(not plan.config.excludes(n) for n in event.names) - event.taken
+        if event.error:
+            name = ":".join(filter(None, [event.source.label, event.source.attribute]))
+            harvest.errors[name] = event.error
+    elif isinstance(event.answer, UsageError):
+        harvest.errors[event.name] = f"{event.name}: {event.answer}"
+    else:
+        harvest.finished[event.name] = event
+
+
+def _result(finished: Finished[Report], plan: Plan) -> Result:
+    report = finished.answer
+    if not isinstance(report, Report):
+        where = str(finished.source.path)
+        report = Report(finished.name, "error", reason=str(report), location=where, seed=plan.seed)
+    words = ["gradcheck", "audit", target_of(finished.source, Path.cwd())]
+    words += ["--seed", str(plan.seed)] * (plan.seed != 0)
+    words += ["--max-examples", str(plan.max_examples)] * (plan.max_examples != 100)
+    result = Result(report, outcome_of(report), replay=shlex.join(words), seconds=finished.seconds)
+    if report.verdict != "pass" and (waiver := plan.config.waiver(report.name)):
+        return replace(result, outcome="excused", remark=f"waived: {waiver}")
+    return result

@@ -1,0 +1,104 @@
+"""What happens inside a worker. Users' code runs here, and never in the parent."""
+
+import gc
+import multiprocessing
+import os
+import random
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pebble
+import psutil
+
+from gradcheck.discover import Found, Source, find
+from gradcheck.errors import UsageError
+
+T = TypeVar("T")
+
+CAN_FORK = sys.platform == "linux"  # on macOS, system libraries do not survive a fork
+CONTEXT = multiprocessing.get_context("fork" if CAN_FORK else "spawn")
+GRACE = 5  # seconds past its deadline at which a task ends itself, should the parent be killed
+
+_layers: dict[str, Found] = {}
+
+
+class Lost(Exception):
+    """A task gave no answer. The message says what became of it."""
+
+
+class Module(NamedTuple):
+    names: list[str]
+    can_fork: bool
+
+
+def prepare() -> None:
+    """Cut this process off from the terminal, and from its parent's process group."""
+    if sys.platform != "win32":
+        import resource
+
+        os.setsid()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(nowhere, descriptor)
+    sys.stdout = sys.stderr = open(nowhere, "w", encoding="utf-8", errors="replace")  # noqa: SIM115
+    sys.dont_write_bytecode = True
+    multiprocessing.current_process().daemon = False  # or it may start no process of its own
+
+
+def load(source: Source) -> Module:
+    # Constants that a module draws as it loads must be the same in every worker and every run.
+    random.seed(0)
+    np.random.seed(0)
+    _layers.update({found.name: found for found in find(source)})
+    gc.freeze()  # a collection in a fork would otherwise copy every page
+    # A fork has none of its parent's threads, so a runtime that started some would hang in it.
+    return Module(list(_layers), CAN_FORK and psutil.Process().num_threads() == 1)
+
+
+def perform(task: Callable[[Found], T], name: str) -> T:
+    if name not in _layers:
+        raise Lost("the layer was gone when its module was imported again")
+    return task(_layers[name])
+
+
+def guarded(timeout: float, function: Callable[..., T], *arguments: Any) -> T:
+    """Call `function`. Only our own exceptions leave, since the parent cannot unpickle others."""
+    if sys.platform != "win32":
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, timeout + GRACE)
+    try:
+        return function(*arguments)
+    except (UsageError, Lost):
+        raise
+    except SystemExit as error:
+        raise Lost(f"the layer called sys.exit({error.code!r})") from None
+    except BaseException as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        cause = traceback.format_exception_only(error)[-1].strip()
+        raise Lost(f"the worker stopped at {frame.filename}:{frame.lineno} on {cause}") from None
+    finally:
+        if sys.platform != "win32":
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def forked(timeout: float, function: Callable[..., T], *arguments: Any) -> T:
+    """`guarded`, in a fork that takes with it whatever the function changed or leaked."""
+    options: dict[str, Any] = {"daemon": False, "context": CONTEXT}  # pebble's types lack `context`
+    future: Future[T] = pebble.concurrent.process(**options)(guarded)(timeout, function, *arguments)
+    try:
+        return future.result()
+    except pebble.ProcessExpired as death:
+        raise Lost(cause_of(death)) from None
+
+
+def cause_of(death: pebble.ProcessExpired) -> str:
+    code = death.exitcode or 0
+    if code < 0:
+        return f"the worker died of signal {-code} ({signal.strsignal(-code)})"
+    return f"the worker exited with status {code}"
