@@ -143,10 +143,10 @@ class Survey:
         values = np.asarray(example.inputs[name], float)
         if not self._generic_passes:
             return
-        largest, smallest = np.abs(values).max(), np.abs(values).min()
+        largest, smallest = float(np.abs(values).max()), float(np.abs(values).min())
         shapes: list[tuple[str, Clamp, float, float]] = [
-            ("{x} <= {t}", lambda t, x: np.minimum(x, t), 1e-3, values.max()),
-            ("{x} >= -{t}", lambda t, x: np.maximum(x, -t), 1e-3, -values.min()),
+            ("{x} <= {t}", lambda t, x: np.minimum(x, t), 1e-3, float(values.max())),
+            ("{x} >= -{t}", lambda t, x: np.maximum(x, -t), 1e-3, -float(values.min())),
             ("|{x}| <= {t}", lambda t, x: np.clip(x, -t, t), 1e-3, largest),
             ("|{x}| >= {t}", lambda t, x: np.copysign(np.maximum(np.abs(x), t), x), 0.1, smallest),
         ]
