@@ -14,15 +14,15 @@ from gradcheck.reference.common import Array
 LEAK = 0.01
 
 
+@np.errstate(over="ignore")  # 1 / inf is the right answer
 def sigmoid(z: Array) -> Array:
-    with np.errstate(over="ignore"):  # 1 / inf is the right answer
-        return 1 / (1 + np.exp(-z))
+    return 1 / (1 + np.exp(-z))
 
 
+@np.errstate(over="ignore")
 def sigmoid_prime(z: Array) -> Array:
     # sigmoid(z) * (1 - sigmoid(z)) is the same function, but rounds to zero from z = 37 on.
-    with np.errstate(over="ignore"):
-        return 0.5 / (1 + np.cosh(z))
+    return 0.5 / (1 + np.cosh(z))
 
 
 def tanh(z: Array) -> Array:

@@ -1,6 +1,6 @@
 """Each cost C, a mean over samples, with its delta[L] = dC/dz[L]. This is BP1.
 
-Costs start from z[L] and not from a[L], since the logarithm of a saturated a[L] has no digits left.
+Costs get z[L] as well as a[L], since the logarithm of a saturated a[L] has no digits left.
 """
 
 # NumPy types most arithmetic as Any, and casts would bury the formulas.
@@ -12,48 +12,48 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradcheck.reference.activations import ACTIVATIONS, Sigma, sigmoid, softmax, softplus
+from gradcheck.reference.activations import ACTIVATIONS, Sigma, sigmoid, softplus
 from gradcheck.reference.common import Array, look_up
 
 
-def quadratic(z: Array, y: Array, sigma: Sigma) -> float:
-    return ((sigma.forward(z) - y) ** 2).sum() / (2 * len(z))
+def quadratic(z: Array, a: Array, y: Array) -> float:
+    return ((a - y) ** 2).sum() / (2 * len(z))
 
 
-def quadratic_delta(z: Array, y: Array, sigma: Sigma) -> Array:
-    return sigma.backward((sigma.forward(z) - y) / len(z), z)
+def quadratic_delta(z: Array, a: Array, y: Array, sigma: Sigma) -> Array:
+    return sigma.backward((a - y) / len(z), z)
 
 
-def sigmoid_cross_entropy(z: Array, y: Array) -> float:
+def sigmoid_cross_entropy(z: Array, a: Array, y: Array) -> float:
     """-y log(a) - (1 - y) log(1 - a), where -log(a) is softplus(-z)."""
     return (y * softplus(-z) + (1 - y) * softplus(z)).sum() / len(z)
 
 
-def sigmoid_cross_entropy_delta(z: Array, y: Array) -> Array:
+def sigmoid_cross_entropy_delta(z: Array, a: Array, y: Array) -> Array:
     """a - y, arranged to keep its digits where a rounds to 1."""
-    return ((1 - y) * sigmoid(z) - y * sigmoid(-z)) / len(z)
+    return ((1 - y) * a - y * sigmoid(-z)) / len(z)
 
 
-def softmax_cross_entropy(z: Array, y: Array) -> float:
+def softmax_cross_entropy(z: Array, a: Array, y: Array) -> float:
     shifted = z - z.max(axis=1, keepdims=True)
     log_a = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
     return -(y * log_a).sum() / len(z)
 
 
-def softmax_cross_entropy_delta(z: Array, y: Array) -> Array:
+def softmax_cross_entropy_delta(z: Array, a: Array, y: Array) -> Array:
     """a - y, where each target sums to 1."""
-    return (softmax(z) * y.sum(axis=1, keepdims=True) - y) / len(z)
+    return (a * y.sum(axis=1, keepdims=True) - y) / len(z)
 
 
 class Cost(NamedTuple):
-    value: Callable[[Array, Array], float]
-    delta: Callable[[Array, Array], Array]
+    value: Callable[[Array, Array, Array], float]
+    delta: Callable[[Array, Array, Array], Array]
 
 
 # By the name of the cost, then by the activation of the last layer.
 COSTS = {
     "quadratic": {
-        name: Cost(partial(quadratic, sigma=sigma), partial(quadratic_delta, sigma=sigma))
+        name: Cost(quadratic, partial(quadratic_delta, sigma=sigma))
         for name, sigma in ACTIVATIONS.items()
     },
     "cross_entropy": {
@@ -63,12 +63,16 @@ COSTS = {
 }
 
 
-def cost_and_delta(z: Array, y: Array, cost: str, output: str) -> tuple[float, Array]:
-    """C and delta[L], for a last layer with the activation `output`."""
-    value, delta = look_up(look_up(COSTS, cost, "cost"), output, f"last activation for {cost}:")
+def cost_for(cost: str, output: str, z: Array, y: Array) -> Cost:
+    """The cost by this name, for a last layer that gives z and has the activation `output`."""
     if y.shape != z.shape:
         raise ValueError(
             f"The last layer gives shape {z.shape}, but y has shape {y.shape}. "
             "Give one row of targets for each sample, with classes one-hot."
         )
-    return value(z, y), delta(z, y)
+    by_output = look_up(COSTS, cost, "cost")
+    if output not in by_output:
+        raise ValueError(
+            f"The {cost} cost cannot follow {output!r}. End in one of: {', '.join(by_output)}."
+        )
+    return by_output[output]

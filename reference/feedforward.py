@@ -13,7 +13,7 @@ import numpy as np
 
 from gradcheck.reference.activations import ACTIVATIONS
 from gradcheck.reference.common import Array, look_up
-from gradcheck.reference.costs import cost_and_delta
+from gradcheck.reference.costs import cost_for
 
 
 @dataclass(frozen=True)
@@ -43,26 +43,30 @@ class Feedforward:
 
     def forward(self, x: Array) -> tuple[list[Array], list[Array]]:
         """z and a for every layer. The output is a[-1]."""
-        self._check_shapes(x)
+        self._check(x)
         z: list[Array] = []
         a: list[Array] = []
-        for l, (w, b, name) in enumerate(zip(self.weights, self.biases, self.activations)):
-            sigma = look_up(ACTIVATIONS, name, f"activation in layer {l}:")
-            z.append((a[l - 1] if l else x) @ w.T + b)
-            a.append(sigma.forward(z[l]))
+        for w, b, name in zip(self.weights, self.biases, self.activations):
+            z.append((a[-1] if a else x) @ w.T + b)
+            a.append(ACTIVATIONS[name].forward(z[-1]))
         return z, a
+
+    def evaluate(self, x: Array, y: Array) -> float:
+        """The cost alone."""
+        z, a = self.forward(x)
+        return cost_for(self.cost, self.activations[-1], z[-1], y).value(z[-1], a[-1], y)
 
     def trace(self, x: Array, y: Array) -> Trace:
         """Go forward, then back."""
         z, a = self.forward(x)
-        cost, last_delta = cost_and_delta(z[-1], y, self.cost, self.activations[-1])  # BP1
-        delta = [last_delta] * len(z)
+        cost = cost_for(self.cost, self.activations[-1], z[-1], y)
+        delta = [cost.delta(z[-1], a[-1], y)] * len(z)  # BP1; the loop fills in the other layers
         for l in reversed(range(len(z) - 1)):
             sigma = ACTIVATIONS[self.activations[l]]
             delta[l] = sigma.backward(delta[l + 1] @ self.weights[l + 1], z[l])  # BP2
         db = [d.sum(axis=0) for d in delta]  # BP3
         dw = [d.T @ below for d, below in zip(delta, [x, *a])]  # BP4
-        return Trace(cost, z, a, delta, dw, db, self.weights[0])
+        return Trace(cost.value(z[-1], a[-1], y), z, a, delta, dw, db, self.weights[0])
 
     def gradients(self, x: Array, y: Array) -> tuple[float, dict[str, Array]]:
         """The cost, and its gradient for each of `parameters()`."""
@@ -90,7 +94,7 @@ class Feedforward:
         biases = [np.zeros(m) for m in widths[1:]]
         return cls(weights, biases, _one_each(activations, len(weights)), cost)
 
-    def _check_shapes(self, x: Array) -> None:
+    def _check(self, x: Array) -> None:
         if not len(self.weights) == len(self.biases) == len(self.activations) > 0:
             raise ValueError(
                 f"There are {len(self.weights)} weight matrices, {len(self.biases)} biases and "
@@ -99,7 +103,8 @@ class Feedforward:
         if x.ndim != 2 or len(x) == 0:
             raise ValueError(f"x has shape {x.shape}. Give one or more rows, one for each sample.")
         width = x.shape[1]
-        for l, (w, b) in enumerate(zip(self.weights, self.biases)):
+        for l, (w, b, name) in enumerate(zip(self.weights, self.biases, self.activations)):
+            look_up(ACTIVATIONS, name, f"activation in layer {l},")
             if b.ndim != 1 or w.shape != (len(b), width):
                 raise ValueError(
                     f"In layer {l}, weights of shape {w.shape} and biases of shape {b.shape} meet "

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gradcheck.reference.activations import ACTIVATIONS
 from gradcheck.reference.common import Array
-from gradcheck.reference.costs import cost_and_delta
+from gradcheck.reference.costs import cost_for
 from gradcheck.reference.feedforward import Feedforward
 from gradcheck.reference.network import Module, Named
 
@@ -22,8 +23,9 @@ class Model:
     def gradients(self, x: Array, y: Array) -> tuple[float, Named]:
         """The cost, and its gradient for each of `parameters()`."""
         z, cache = self.network.forward(x)
-        cost, delta = cost_and_delta(z, y, self.cost, self.output)
-        return cost, self.network.backward(delta, cache)[1]
+        cost = cost_for(self.cost, self.output, z, y)
+        a = ACTIVATIONS[self.output].forward(z)
+        return cost.value(z, a, y), self.network.backward(cost.delta(z, a, y), cache)[1]
 
     def parameters(self) -> Named:
         return self.network.parameters()

@@ -144,14 +144,14 @@ def networks_around(
     make_layer: Callable[[int, Generator], ref.Module],
     blocks: Sequence[int] = (1, 2, 3),
     shortcuts: Sequence[str] = ("none", "identity", "projection"),
+    widths: Sequence[int] = (1, 2, 3, 4),
     images: bool = False,
-    max_width: int = 4,
 ) -> NetworkCase:
     """Plain and residual blocks that each hold a `make_layer(width, rng)`, which keeps its shape.
 
     The layer may stand first, where it shares x with the shortcut, or last, where it shares dy.
     """
-    rng, width = draw(_generators()), draw(_lengths(max_width))
+    rng, width = draw(_generators()), _pick(draw, widths)
     design = ref.Design(kernel=1 if images else None)
 
     def weights() -> list[ref.Module]:
