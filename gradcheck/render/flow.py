@@ -85,7 +85,7 @@ def _finding(name: str, sizes: Array) -> str:
     factor = 10 ** (sizes[0] / (len(sizes) - 1))
     return (
         f"{name}: the gradient {trend(sizes)}. It is {magnitude(sizes[0])} at the input, "
-        f"x{factor:.4g} a layer."
+        f"x{factor:.5g} a layer."
     )
 
 
