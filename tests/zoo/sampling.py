@@ -6,6 +6,7 @@ import hypothesis
 import numpy as np
 
 from gradcheck.adapters.flat import flat_inputs
+from gradcheck.search import drawing
 from gradcheck.spec.declarations import Derived, Floats, Indices, OneHot
 from gradcheck.spec.dims import axes_in, ends_of, length
 
@@ -54,12 +55,4 @@ def typical(declaration, shape, rng):
 
 @functools.cache
 def options(strategy):
-    values = []
-
-    @hypothesis.settings(database=None, derandomize=True, max_examples=20)
-    @hypothesis.given(strategy)
-    def collect(value):
-        values.append(value)
-
-    collect()
-    return values
+    return drawing.sample(strategy, 20, seed=0)

@@ -127,6 +127,10 @@ def prelu(x, slope):
     return np.maximum(x, 0) + slope * np.minimum(x, 0)
 
 
+def prelu_selected(x, slope):
+    return np.where(x > 0, x, slope * x)
+
+
 def prelu_both_sides_backward(dy, x, slope):
     return dy * ((x >= 0) + slope * (x <= 0)), np.sum(dy * np.minimum(x, 0))
 
@@ -146,6 +150,7 @@ VECTOR = {"x": floats("n")}
 MATRIX = {"x": floats("batch n")}
 FACTORS = {"x": floats("batch n", -3, 3)}
 PAIR = {"a": floats("n"), "b": floats("n")}
+SLOPED = {"x": floats("n"), "slope": floats("", 0.1, 0.5)}
 AT_LEAST_TWO = {"n": (2, None)}
 
 CASES = [
@@ -237,9 +242,15 @@ CASES = [
     ),
     Case(
         "prelu_both_sides",
-        Spec(prelu, prelu_both_sides_backward, inputs={**VECTOR, "slope": floats("", 0.1, 0.5)}),
+        Spec(prelu, prelu_both_sides_backward, inputs=SLOPED),
+        "pass",
+        "At zero the chain rule adds a valid subgradient of each of two operations.",
+    ),
+    Case(
+        "prelu_selected_both_sides",
+        Spec(prelu_selected, prelu_both_sides_backward, inputs=SLOPED),
         "wrong",
-        "At zero both slopes are added, which exceeds either one.",
+        "The forward takes one branch; at zero the backward adds the slopes of both.",
     ),
     Case(
         "max_abs",
