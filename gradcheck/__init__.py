@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from gradcheck.adapters.tensors import Tensors as Tensors
     from gradcheck.api import audit as audit
     from gradcheck.api import check as check
     from gradcheck.api import numeric_gradient as numeric_gradient
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from gradcheck.errors import GradientError as GradientError
     from gradcheck.errors import UsageError as UsageError
     from gradcheck.report import Report as Report
+    from gradcheck.saving import save_test as save_test
     from gradcheck.spec import Spec as Spec
     from gradcheck.spec import derived as derived
     from gradcheck.spec import floats as floats
@@ -24,6 +26,7 @@ _HOMES = {
     "GradientError": "errors",
     "Report": "report",
     "Spec": "spec",
+    "Tensors": "adapters.tensors",
     "UsageError": "errors",
     "audit": "api",
     "check": "api",
@@ -34,6 +37,7 @@ _HOMES = {
     "one_hot": "spec",
     "positive_definite": "spec",
     "replay": "api",
+    "save_test": "saving",
     "simplex": "spec",
 }
 __all__ = list(_HOMES)

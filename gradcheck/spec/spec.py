@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gradcheck.errors import UsageError
 from gradcheck.layer import Size
 from gradcheck.spec.dims import validate_sizes
+
+if TYPE_CHECKING:
+    from gradcheck.adapters.tensors import Tensors
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,13 @@ class Spec:
     rtol: float = 0.0
     framework: str | None = None
     reference: Callable[..., Any] | None = None
+    device: str | None = None  # where torch or JAX holds the generated inputs
+    order: int = 1  # 2 also checks the gradient of the backward
+    double_backward: Callable[..., Any] | None = None  # that gradient, for NumPy
+    jvp: Callable[..., Any] | bool = False  # also check forward mode; for NumPy, its function
+    cost: Callable[..., Any] | None = None  # cost(output, target), for a network that implies one
+    assume: str | None = None  # a library's own convention, such as "mean over rows"
+    tensors: "Tensors | None" = None  # how to drive a library that has its own tensor class
     name: str | None = None
 
     def __post_init__(self) -> None:
@@ -32,6 +42,8 @@ class Spec:
             )
         if not (isinstance(self.rtol, int | float) and 0 <= self.rtol < 1):
             raise UsageError(f"rtol={self.rtol!r} is no relative error. Give one in [0, 1).")
+        if self.order not in (1, 2):
+            raise UsageError(f"order={self.order!r} is not supported. Give 1 or 2.")
         if isinstance(self.wrt, str):
             object.__setattr__(self, "wrt", (self.wrt,))
         validate_sizes(self.sizes)

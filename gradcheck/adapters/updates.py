@@ -1,0 +1,48 @@
+"""Gradients that a layer never shows, but only applies as an update."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from gradcheck.adapters import names
+from gradcheck.adapters.flat import is_float_array
+from gradcheck.adapters.state import Path
+
+# An ordinary rate shows a backward that steps its weights before it is done with them.
+ORDINARY_RATE = 0.125
+# At this one the step dwarfs the weight, so `before - after` keeps every digit of the gradient.
+READING_RATE = 2.0**64
+
+
+class Recorder:
+    """Stands in for any optimizer, and notes the gradients that it is handed."""
+
+    __array_ufunc__ = None  # nothing to find in here, for those who walk a layer's state
+
+    def __init__(self, rate: float, held: Callable[[], Mapping[Path, Any]]) -> None:
+        self._rate, self._held = rate, held
+        self.gradients: dict[Any, Any] = {}  # by the parameter's path, if it came alone
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        arrays = list(filter(is_float_array, (*arguments, *keywords.values())))
+        paths = {id(value): path for path, value in reversed(list(self._held().items()))}
+        is_parameter = lambda a: id(a) in paths and not names.is_gradient(paths[id(a)])  # noqa: E731
+        parameters = [array for array in arrays if is_parameter(array)]
+        gradients = [array for array in arrays if not is_parameter(array)]
+        if len(parameters) == len(gradients) == 1:
+            self.gradients[paths[id(parameters[0])]] = gradients[0].copy()
+            return parameters[0] - self._rate * gradients[0]
+        self.gradients.update(enumerate((g.copy() for g in gradients), len(self.gradients)))
+        results = parameters or [0 * gradient for gradient in gradients]
+        return results[0] if len(results) == 1 else tuple(results) or self
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "dtype":
+            raise AttributeError(name)
+        return self._rate if name in names.RATE else self
+
+    # Layers often keep a copy of the optimizer for each parameter.
+    def __copy__(self) -> "Recorder":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Recorder":
+        return self

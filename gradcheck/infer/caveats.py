@@ -1,0 +1,95 @@
+"""What a pass would not cover. A note is listed beside it; a doubt turns it into `inconclusive`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gradcheck.adapters import names, state
+from gradcheck.adapters.conventions import CONVENTIONS
+from gradcheck.infer.fit import Fit
+from gradcheck.spec import Spec
+
+CONTAINER = re.compile(r"_?(layers|modules|children)")
+MENTIONS_LOG_COST = re.compile(r"entropy|softmax|log\(|logistic|binary", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    reason: str
+    remedy: str = ""  # a field for the Spec
+
+
+def convention_of(fit: Fit) -> str | None:
+    """The convention that the layer is right under, if it is not right as it stands."""
+    wiring = fit.layer.wiring
+    is_misnamed = wiring.takes("output") and not wiring.certain and len(wiring.arguments) == 1
+    takes_cache = any(name in names.CACHE for name in wiring.arguments)
+    return "takes output" if is_misnamed and not takes_cache else fit.layer.convention
+
+
+def doubts(fit: Fit, spec: Spec) -> Iterator[Doubt]:
+    convention, wiring = convention_of(fit), fit.layer.wiring
+    if convention and convention != spec.assume:
+        meaning = CONVENTIONS[convention].meaning
+        yield Doubt(f"it is right only if {meaning}", f"assume={convention!r}")
+    if wiring.objective and wiring.target and "log" in wiring.objective.text:
+        # A quadratic cost's backward that forgets the last activation looks just the same.
+        if not MENTIONS_LOG_COST.search(fit.guess.subject.name + fit.guess.subject.source):
+            yield Doubt(f"it is right only if its cost is {wiring.objective.text}", "cost=...")
+    if missing := [name for name in _without_gradient(fit, spec) if _should_have_one(name, fit)]:
+        wanted = [name for name in fit.layer.gradients if name in fit.guess.flat] + [
+            *fit.layer.held
+        ]
+        yield Doubt(f"no gradient was found for {', '.join(missing)}", f"wrt={wanted!r}")
+    if _is_empty_container(fit):
+        yield Doubt(
+            "it holds no layers, so there was nothing to check; audit an instance that does"
+        )
+
+
+def notes(fit: Fit, spec: Spec) -> Iterator[str]:
+    if missing := _without_gradient(fit, spec):
+        yield f"Not checked, as the backward gives no gradient for it: {', '.join(missing)}."
+    if fit.spare:
+        spare = ", ".join(state.label(("result", *path[1:])) for path in fit.spare)
+        yield f"Not checked, as it is the gradient of nothing that was found: {spare}."
+    if (objective := fit.layer.wiring.objective) and objective.text:
+        yield f"Checked as the gradient of {objective.text}."
+
+
+def _without_gradient(fit: Fit, spec: Spec) -> list[str]:
+    """What the output depends on, bar the target and whatever `wrt` leaves out."""
+    inputs = [name for name in fit.probe.inputs if fit.guess.role(name) != "target"]
+    missing = [name for name in inputs + fit.probe.held if name not in fit.layer.gradients]
+    return [name for name in missing if spec.wrt is None or name in spec.wrt]
+
+
+def _should_have_one(name: str, fit: Fit) -> bool:
+    """Running statistics and masks need no gradient, nor does the input of a whole network."""
+    if name in fit.probe.held:
+        path = fit.probe.places[name][0]
+        keys = [key for key in path if isinstance(key, str)]
+        if any(re.search(r"running|moving|mean|var|mask|nt_", key) for key in keys):
+            return False
+        is_stored = any(key in names.PARAMETER_STORE for key in keys)
+        is_named = any(key in names.WEIGHT or key in names.BIAS for key in keys[-1:])
+        return (is_stored or is_named or bool(fit.spare)) and not _is_loss(fit)
+    if fit.guess.role(name) == "weight":
+        return name in fit.guess.subject.forward.parameters or not _is_loss(fit) or "." in name
+    is_first = name in fit.guess.named("data")[:1]
+    return fit.layer.wiring.takes("upstream") and not is_first and fit.guess.role(name) == "data"
+
+
+def _is_loss(fit: Fit) -> bool:
+    """The `weights` of a loss are those of its classes."""
+    data = fit.guess.named("data")[:1]
+    return bool(fit.guess.named("target")) and list(fit.layer.gradients) == data
+
+
+def _is_empty_container(fit: Fit) -> bool:
+    held = state.walk(fit.probe.centre.holder).items()
+    return any(
+        len(p) == 1 and CONTAINER.fullmatch(p[0]) and v in ([], (), {})
+        for p, v in held
+        if isinstance(v, list | tuple | dict)
+    )

@@ -1,0 +1,162 @@
+"""One guess at a layer's inputs, and a generic point to try it at."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+from hypothesis.strategies import SearchStrategy
+
+from gradcheck.adapters.flat import flat_inputs
+from gradcheck.adapters.run import Recipe
+from gradcheck.adapters.subject import Subject
+from gradcheck.layer import Array, Size
+from gradcheck.search import drawing
+from gradcheck.spec.declarations import Derived, Floats, Indices, OneHot
+from gradcheck.spec.dims import axes_in, length
+
+Role = Literal["data", "state", "target", "weight", "length", "option", "unknown"]
+
+OMIT = type("Omit", (), {"__repr__": lambda self: "its default"})()
+
+
+@dataclass(frozen=True)
+class Lengths(Derived):
+    """An argument that is the length of an axis, or a tuple or list of such lengths."""
+
+    terms: tuple[str, ...]
+    kind: type
+
+    @classmethod
+    def of(cls, terms: str, kind: type = int) -> "Lengths":
+        def function(**sizes: int) -> Any:
+            lengths = [length(term, sizes) for term in terms.split()]
+            return lengths[0] if kind is int else kind(lengths)
+
+        return cls(function, tuple(axes_in(terms.split())), False, tuple(terms.split()), kind)
+
+
+@dataclass(frozen=True)
+class Switch:
+    """An argument that chooses between training and evaluation."""
+
+    train: Any
+    eval: Any
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An argument to fill, or with a dot in its name a key of a dict of settings."""
+
+    name: str
+    role: Role
+    forms: tuple[Any, ...]  # what to try, likeliest first; in dims, each `_` or `k` is a new axis
+    default: Any = OMIT
+    origin: Literal["guess", "annotation", "spec"] = "guess"
+
+
+@dataclass(frozen=True)
+class Guess:
+    subject: Subject
+    slots: Mapping[str, Slot]
+    values: Mapping[str, Any]  # by slot
+    sizes: Mapping[str, int]  # of the point that is probed
+    bounds: Mapping[str, Size] = field(default_factory=dict)
+    training: bool | None = True
+
+    @functools.cached_property
+    def tree(self) -> dict[str, Any]:
+        """The guess as a Spec's `inputs`."""
+        tree: dict[str, Any] = {}
+        for name, value in self.values.items():
+            if isinstance(value, Switch):
+                value = value.eval if self.training is False else value.train
+            outer, dot, key = name.partition(".")
+            if value is not OMIT:
+                tree[outer] = {**tree.get(outer, {}), key: value} if dot else value
+        return tree
+
+    @functools.cached_property
+    def flat(self) -> dict[str, Any]:
+        return flat_inputs(self.tree)
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(self.subject, self.tree, self.training)
+
+    def role(self, name: str) -> Role:
+        """That of the slot that a flat input belongs to."""
+        return self.slots.get(name, self.slots[re.split(r"[.[]", name)[0]]).role
+
+    def named(self, *roles: Role) -> list[str]:
+        return [name for name in self.flat if self.role(name) in roles]
+
+    def having(self, values: Mapping[str, Any]) -> "Guess":
+        return replace(self, values={**self.values, **values})
+
+    def resized(self, sizes: Mapping[str, int]) -> "Guess":
+        return replace(self, sizes={**self.sizes, **sizes})
+
+    def sample(self) -> dict[str, Any]:
+        """Ordinary values, clear of zeros, ties and bounds."""
+        rng, inputs = np.random.default_rng(0), dict[str, Any]()
+        for name, value in self.flat.items():
+            inputs[name] = _sample(value, self.sizes, inputs, rng)
+        return inputs
+
+
+def axes_of(value: Any) -> list[str]:
+    terms: list[str] = []
+    with_terms(value, lambda term: terms.append(term) or term)  # type: ignore[func-returns-value]
+    return axes_in(terms)
+
+
+def with_terms(value: Any, change: Callable[[str], str]) -> Any:
+    """The same declarations, with `change` applied to each term of their shapes."""
+    match value:
+        case Lengths():
+            return Lengths.of(" ".join(map(change, value.terms)), value.kind)
+        case Indices():
+            return Indices(tuple(map(change, value.dims)), change(value.below))
+        case Floats() | OneHot():
+            return replace(value, dims=tuple(map(change, value.dims)))
+        case dict():
+            return {key: with_terms(item, change) for key, item in value.items()}
+        case list() | tuple() if type(value) in (list, tuple):
+            return type(value)(with_terms(item, change) for item in value)
+    return value
+
+
+def _sample(value: Any, sizes: Mapping[str, int], earlier: Any, rng: np.random.Generator) -> Any:
+    shape = [length(term, sizes) for term in getattr(value, "dims", ())]
+    match value:
+        case Floats():
+            return np.asarray(value.constrain(_within(value.span, shape, rng)), value.dtype)
+        case Indices():
+            return _labels(shape, length(value.below, sizes), rng)
+        case OneHot():
+            return np.eye(shape[-1], dtype=value.dtype)[_labels(shape[:-1], shape[-1], rng)]
+        case Derived():
+            return value.function(**{name: {**earlier, **sizes}[name] for name in value.needs})
+        case SearchStrategy():
+            return _drawn(value)
+    return value
+
+
+def _within(span: tuple[float, float], shape: list[int], rng: np.random.Generator) -> Array:
+    low = max(span[0], min(-2.0, span[1] - 4))
+    high = min(span[1], low + 4)
+    return np.asarray(low + (high - low) * rng.uniform(0.1, 0.9, shape))
+
+
+def _labels(shape: list[int], below: int, rng: np.random.Generator) -> Array:
+    labels = np.asarray(rng.integers(below, size=shape))
+    labels.flat[:1] = below - 1  # so that a table that is too short shows
+    return labels
+
+
+@functools.lru_cache(maxsize=64)
+def _drawn(strategy: SearchStrategy[Any]) -> Any:
+    return (drawing.sample(strategy, 3, 0) or [None])[-1]

@@ -1,0 +1,210 @@
+"""What a forward does at one point: the arrays that it depends on, and its slope along each.
+
+Native differences are enough to choose between readings of a layer. They never give a verdict.
+"""
+
+import functools
+import re
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gradcheck.adapters import names, state
+from gradcheck.adapters.flat import flat_outputs, is_float_array
+from gradcheck.adapters.run import Recipe, Run, copies
+from gradcheck.adapters.state import Path
+from gradcheck.adapters.updates import ORDINARY_RATE
+from gradcheck.adapters.wiring import Wiring
+from gradcheck.infer.guess import Guess
+from gradcheck.layer import Array
+from gradcheck.spec.declarations import Floats
+
+FINE, COARSE = 1e-6, 4e-3  # steps for a forward in float64, and for one that rounds more
+TOLERANCES = {FINE: 1e-4, COARSE: 2e-2}
+
+
+class OutsideDomain(Exception):
+    """The forward ran, but gave no finite output."""
+
+
+def outputs(guess: Guess) -> list[Array]:
+    """What the forward gives as it is built. Raises if the guess does not run."""
+    run = Run(guess.recipe, guess.sample())
+    run.forward(copies(run.inputs), {}, 0)
+    parts = _parts(run)
+    if not parts or not all(part.size for part in parts):
+        raise ValueError("the forward gives no floating-point output")
+    if not np.isfinite(parts[0]).all():
+        raise OutsideDomain("the output is not finite")
+    return parts
+
+
+def runs(guess: Guess) -> bool:
+    try:
+        outputs(guess)
+    except Exception:
+        return False
+    return True
+
+
+def same(first: list[Array], second: list[Array]) -> bool:
+    equal = functools.partial(np.array_equal, equal_nan=True)
+    return len(first) == len(second) and all(map(equal, first, second))
+
+
+class Probe:
+    def __init__(self, guess: Guess) -> None:
+        self.guess, self.recipe = guess, guess.recipe
+        self.values = guess.sample()  # the inputs, and then the held arrays too
+        self.inputs = [name for name in self.values if _is_real_input(guess.flat[name])]
+        self.places: dict[str, tuple[Path, ...]] = {}  # where the object holds each array
+        self.held: list[str] = []  # those that are no input, and that the output depends on
+        self.holds_float32 = False
+        self._moved: dict[tuple[str, float], Run] = {}
+        if guess.subject.owner is not None:
+            self._survey()
+        self.centre = self.run()
+
+    def run(self, values: dict[str, Any] | None = None, rate: float = ORDINARY_RATE) -> Run:
+        values = copies(self.values | (values or {}))
+        run = Run(self.recipe, {name: values[name] for name in self.guess.flat}, rate)
+        run.forward(copies(run.inputs), {self.places[name]: values[name] for name in self.held}, 0)
+        return run
+
+    def is_repeatable(self) -> bool:
+        return same(_parts(self.centre), _parts(self.run()))
+
+    def matches(self, other: "Probe") -> bool:
+        return same(_parts(self.centre), _parts(other.centre))
+
+    def agrees(self, name: str, gradient: Any, wiring: Wiring, dy: list[Array]) -> bool:
+        """Whether this is about the gradient of `name`."""
+        if np.shape(gradient) != self.values[name].shape:
+            return False
+        step = self._step
+        ahead, behind = (wiring.differentiated(self._move(name, h)) for h in (step, -step))
+        changes = [u * (np.float64(a) - b) for u, a, b in zip(dy, ahead, behind)]
+        slope = sum(map(np.sum, changes)) / (2 * step)
+        terms = gradient * self._direction(name)
+        noise = 1e-8 * sum(np.abs(a).sum() for a in ahead)
+        allowance = TOLERANCES[step] * (abs(slope) + np.linalg.norm(np.ravel(terms))) + noise
+        return bool(abs(terms.sum() - slope) <= allowance)
+
+    @functools.cached_property
+    def _step(self) -> float:
+        """A float64 forward is all but straight over the fine step."""
+        for name in self.held[:1] + self.guess.named("data")[:1]:
+            if name in self.held + self.inputs:
+                runs = (self._move(name, FINE), self.centre, self._move(name, -FINE))
+                ahead, centre, behind = (_parts(run)[0] for run in runs)
+                bend = np.abs(ahead - 2 * centre + behind).max()
+                if centre.dtype != np.float64 or bend > 1e-9 * np.abs(centre).max():
+                    return COARSE
+        return FINE
+
+    def _move(self, name: str, step: float) -> Run:
+        if (name, step) not in self._moved:
+            moved = self.values[name] + step * self._direction(name)
+            self._moved[name, step] = self.run({name: np.asarray(moved, self.values[name].dtype)})
+        return self._moved[name, step]
+
+    def _direction(self, name: str) -> Array:
+        value, declaration = self.values[name], self.guess.flat.get(name)
+        direction = signed(value.shape, len(name))
+        return (
+            declaration.tangent(direction, value) if isinstance(declaration, Floats) else direction
+        )
+
+    def _survey(self) -> None:
+        """Find the parameters by behaviour: they outlast a forward, and its output needs them."""
+        lasting = self._lasting(replace(self.recipe, late=True))
+        if lasting is None:
+            lasting = self._lasting(self.recipe) or {}
+        as_built = Run(self.recipe, self.values).holder
+        created_late = []
+        for paths, value in lasting.items():
+            name = self._input_equal_to(value) or self._fresh_name(paths[0])
+            self.places[name] = (*self.places.get(name, ()), *paths)
+            if name not in self.values:
+                self.held.append(name)
+                self.holds_float32 |= value.dtype == np.float32
+                # Shifted, since zeros or ones would hide what the other arrays do.
+                self.values[name] = np.asarray(value + np.abs(signed(value.shape)) * _scale(value))
+                if not np.array_equal(state.get(as_built, paths[0]), value):
+                    created_late.append(name)
+        self.recipe = replace(self.recipe, late=bool(created_late))
+        centre = _parts(self.run())
+        self.held = [n for n in self.held if not same(centre, _parts(self._move(n, 0.01)))]
+        self.recipe = replace(self.recipe, late=any(name in self.held for name in created_late))
+        self._moved.clear()
+
+    def _lasting(self, recipe: Recipe) -> dict[tuple[Path, ...], Array] | None:
+        """The held arrays that a forward leaves as they are. None if it cannot be warmed up."""
+        try:
+            run = Run(recipe, self.values)
+        except Exception:
+            return None
+        places, before = defaultdict(list), {}
+        for path, value in state.walk(run.holder).items():
+            if (isinstance(value, np.ndarray) and is_float_array(value)) or self._learns(
+                path, value
+            ):
+                key = id(value) if isinstance(value, np.ndarray) else path
+                places[key].append(path)
+                before[key] = np.array(value, getattr(value, "dtype", float))
+        run.forward(copies(run.inputs), {}, 0)
+        return {
+            tuple(paths): before[key]
+            for key, paths in places.items()
+            if np.array_equal(state.get(run.holder, paths[0]), before[key]) and before[key].size
+        }
+
+    def _learns(self, path: Path, value: Any) -> bool:
+        """Whether a plain number is a parameter: the code steps it, or names its gradient."""
+        if not isinstance(value, int | float) or not path or not isinstance(path[-1], str):
+            return False
+        name = re.escape(path[-1])
+        is_named = re.search(rf"\b((d|grad)_?{name}|{name}_grad\w*)\b", self.guess.subject.source)
+        is_stepped = re.search(rf"\.{name} (-=|= self\.{name} -) .*\*", self.guess.subject.source)
+        return bool(is_named or is_stepped) and not isinstance(value, bool)
+
+    def _input_equal_to(self, value: Array) -> str | None:
+        """The array may have been handed to the constructor."""
+        equal = (name for name in self.inputs if np.array_equal(self.values[name], value))
+        return next(
+            (name for name in equal if name not in self.guess.subject.forward.required), None
+        )
+
+    def _fresh_name(self, path: Path) -> str:
+        short = tuple(key for key in path if key not in names.PARAMETER_STORE)
+        spellings = [state.label(short), state.label(path), state.label(("self", *path))]
+        return next(
+            name for name in spellings if name[:1].isidentifier() and name not in self.values
+        )
+
+
+def signed(shape: tuple[int, ...], seed: int = 0) -> Array:
+    """Generic values of either sign, bounded away from zero."""
+    rng = np.random.default_rng(seed)
+    return np.asarray(rng.uniform(0.3, 1, shape) * rng.choice([-1, 1], shape))
+
+
+def _scale(value: Array) -> np.float64:
+    return np.float64(min(0.3, 2 / max(value.shape, default=1)))
+
+
+def _is_real_input(value: Any) -> bool:
+    is_array = isinstance(value, np.ndarray) and is_float_array(value)
+    return is_array or isinstance(value, Floats) or getattr(value, "differentiable", False)
+
+
+def _parts(run: Run) -> list[Array]:
+    result = run.stored_output() if run.result is None else run.result
+    position = run.recipe.subject.loss_position
+    if position is not None:
+        result = result[position]
+    elif isinstance(result, tuple) and len(result) > 1:
+        result = result[:-1]  # which may be a cache
+    return [np.asarray(part) for part in flat_outputs(result).values()]
