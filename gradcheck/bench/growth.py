@@ -1,0 +1,70 @@
+"""Timing a user's forward and backward over growing sizes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gradcheck.adapters import adapt
+from gradcheck.bench.results import Growth
+from gradcheck.bench.stopwatch import Call, measure
+from gradcheck.discover import Found
+from gradcheck.example import Example
+from gradcheck.layer import Layer, Problem, Refusal
+from gradcheck.oracle.native import fresh_inputs, preserved_state
+from gradcheck.search.building import typical_example
+
+BUDGET = 0.02  # seconds for each pass at each size
+SLOW = 0.05  # seconds for one call, past which the sizes stop growing
+FEWEST_INPUTS, MOST_INPUTS = 100, 10**6
+LENGTHS = sorted({round(2 ** (step / 4)) for step in range(4, 81)})
+
+
+def time_layer(found: Found) -> list[Growth] | str:
+    """One result for each mode that has a backward, or else why there is none."""
+    results = []
+    for problem in adapt(found.spec):
+        try:
+            with preserved_state():
+                results.append(_grow(f"{found.name} {problem.mode}".strip(), problem))
+        except Refusal:
+            continue
+        except Exception as error:
+            return f"it raised {error!r}. `gradcheck audit` shows where"
+    return results or "its backward refuses to run"
+
+
+def _grow(name: str, problem: Problem) -> Growth:
+    rows = []
+    for size, example in _doubling(problem):
+        seconds = measure(_passes(problem.layer, example), BUDGET)
+        rows.append((size, seconds["forward"], seconds["backward"]))
+        if max(seconds.values()) > SLOW:
+            break
+    return Growth(name, *zip(*rows))
+
+
+def _doubling(problem: Problem) -> Iterator[tuple[int, Example]]:
+    """Examples with at least twice the inputs of the one before, or the largest that there is."""
+    wanted = FEWEST_INPUTS
+    for length in LENGTHS:
+        example = typical_example(problem, length, 0)
+        size = sum(np.size(example.inputs[name]) for name in (*problem.wrt, *example.parameters))
+        if size >= wanted:
+            yield size, example
+            wanted = 2 * size
+        if wanted > MOST_INPUTS:
+            return
+    if wanted == FEWEST_INPUTS:
+        yield size, example
+
+
+def _passes(layer: Layer, example: Example) -> dict[str, Call]:
+    def after_forward() -> tuple[Any, ...]:
+        outputs, pullback = layer.run(fresh_inputs(example))
+        return pullback, [np.ones_like(y) for y in outputs]
+
+    return {
+        "forward": Call(layer.run, setup=lambda: (fresh_inputs(example),)),
+        "backward": Call(lambda pullback, dy: pullback(dy), setup=after_forward),
+    }

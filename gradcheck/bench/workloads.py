@@ -1,0 +1,129 @@
+"""The layers that the checkers are timed on. Those without NumPy calls also run on tensors."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gradcheck.layer import Array
+from gradcheck.reference.operations import conv2d, conv2d_backward
+from gradcheck.spec import Spec, floats
+from gradcheck.spec.dims import axes_in, length
+
+
+def dense(x: Any, w: Any, b: Any) -> Any:
+    return x @ w + b
+
+
+def dense_backward(dy: Any, x: Any, w: Any, b: Any) -> Any:
+    return dy @ w.T, x.T @ dy, dy.sum(0)
+
+
+def convolution(x: Array, w: Array, b: Array) -> Any:
+    return conv2d(x, w, b, stride=1, padding=1)
+
+
+def convolution_backward(dy: Array, x: Array, w: Array, b: Array) -> Any:
+    return conv2d_backward(dy, x, w, b, stride=1, padding=1)
+
+
+def _standardise(x: Any) -> tuple[Any, Any]:
+    centred = x - x.mean(1)[:, None]
+    scale = ((centred * centred).mean(1)[:, None] + 1e-5) ** -0.5
+    return centred * scale, scale
+
+
+def layer_norm(x: Any, gain: Any, bias: Any) -> Any:
+    return _standardise(x)[0] * gain + bias
+
+
+def layer_norm_backward(dy: Any, x: Any, gain: Any, bias: Any) -> Any:
+    unit, scale = _standardise(x)
+    g = dy * gain
+    dx = scale * (g - g.mean(1)[:, None] - unit * (g * unit).mean(1)[:, None])
+    return dx, (dy * unit).sum(0), dy.sum(0)
+
+
+def _attention_weights(q: Array, k: Array) -> Any:
+    scores = q @ k.T / math.sqrt(q.shape[1])
+    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def attention(q: Array, k: Array, v: Array) -> Any:
+    return _attention_weights(q, k) @ v
+
+
+def attention_backward(dy: Array, q: Array, k: Array, v: Array) -> Any:
+    p, dp = _attention_weights(q, k), dy @ v.T
+    ds = p * (dp - (dp * p).sum(axis=1, keepdims=True)) / math.sqrt(q.shape[1])
+    return ds @ k, ds.T @ q, p.T @ dy
+
+
+@dataclass(frozen=True)
+class Workload:
+    forward: Callable[..., Any]
+    backward: Callable[..., Any]
+    dims: dict[str, str]
+
+    def spec(self) -> Spec:
+        inputs = {name: floats(dims) for name, dims in self.dims.items()}
+        return Spec(self.forward, self.backward, inputs=inputs)
+
+    def large_inputs(self, count: int) -> dict[str, Array]:
+        """At least `count` numbers in all, with every free axis of one length."""
+        n = 1
+        while sum(map(math.prod, self._shapes([n] * len(self._axes())))) < count:
+            n += 1
+        return self.inputs(self._shapes([n] * len(self._axes())), seed=0)
+
+    def small_shapes(self, count: int) -> list[list[tuple[int, ...]]]:
+        lengths = np.random.default_rng(0).integers(1, 7, (count, len(self._axes())))
+        return [self._shapes(row) for row in lengths.tolist()]
+
+    def inputs(self, shapes: list[tuple[int, ...]], seed: int) -> dict[str, Array]:
+        rng = np.random.default_rng(seed)
+        return {name: rng.standard_normal(shape) for name, shape in zip(self.dims, shapes)}
+
+    def spoilt(self, spoil: Callable[[Array], Array]) -> "Workload":
+        """The same layer, with an error planted in its first gradient."""
+
+        def backward(*arguments: Any, **keywords: Any) -> Any:
+            first, *others = self.backward(*arguments, **keywords)
+            return spoil(first), *others
+
+        return replace(self, backward=backward)
+
+    def _axes(self) -> list[str]:
+        return axes_in(" ".join(self.dims.values()).split())
+
+    def _shapes(self, lengths: list[int]) -> list[tuple[int, ...]]:
+        sizes = dict(zip(self._axes(), lengths))
+        return [tuple(length(term, sizes) for term in dims.split()) for dims in self.dims.values()]
+
+
+WORKLOADS = {
+    "dense": Workload(dense, dense_backward, {"x": "batch n", "w": "n m", "b": "m"}),
+    "convolution": Workload(
+        convolution, convolution_backward, {"x": "2 4 height width", "w": "4 4 3 3", "b": "4"}
+    ),
+    "normalisation": Workload(
+        layer_norm, layer_norm_backward, {"x": "batch n", "gain": "n", "bias": "n"}
+    ),
+    "attention": Workload(
+        attention, attention_backward, {"q": "queries d", "k": "keys d", "v": "keys m"}
+    ),
+}
+
+
+def scale_slightly(gradient: Array) -> Array:
+    return gradient * (1 + 1e-10)
+
+
+def nudge_one_element(gradient: Array) -> Array:
+    """By 1e-8 of a typical element."""
+    nudge = np.zeros(gradient.shape)
+    nudge.flat[nudge.size // 3] = 1e-8
+    return np.add(gradient, nudge * (gradient * gradient).mean() ** 0.5)  # type: ignore[no-any-return]

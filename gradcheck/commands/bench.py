@@ -1,0 +1,110 @@
+"""`gradcheck bench`."""
+
+import math
+import os
+import sys
+from collections.abc import Collection, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from gradcheck.commands.options import format_option
+from gradcheck.errors import UsageError
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+# Each library reads these as it loads. XLA sizes its pool by NPROC.
+THREAD_COUNTS = (
+    "MKL_NUM_THREADS",
+    "NPROC",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+
+
+@click.command("bench")
+@click.argument("targets", metavar="[TARGET]...", nargs=-1)
+@click.option(
+    "-k",
+    "keywords",
+    metavar="WORDS",
+    multiple=True,
+    help="Time only what has all of these words in its name. May be repeated.",
+)
+@format_option
+@click.option("--plot", type=FILE, help="Also draw a .png or .svg.")
+@click.option("--save", type=FILE, help="Also write the run to this JSON file.")
+@click.option("--compare", type=FILE, help="Show the change since the run saved in this file.")
+@click.option(
+    "--fail-slower",
+    type=float,
+    metavar="PERCENT",
+    help="With --compare, exit 1 if anything is this much slower three runs in a row.",
+)
+def command(
+    targets: Sequence[str],
+    keywords: Sequence[str],
+    format: str,
+    plot: Path | None,
+    save: Path | None,
+    compare: Path | None,
+    fail_slower: float | None,
+) -> None:
+    """Time the hot loops beside torch and JAX, or your own layers over growing sizes.
+
+    A TARGET is a file, a folder or a dotted module, or one layer as `file.py:name`.
+    """
+    _check_options(plot, compare, fail_slower)
+    os.environ.update(dict.fromkeys(THREAD_COUNTS, "1"))
+    from gradcheck.bench import comparison, results, runs, saved
+    from gradcheck.commands.output import echo, open_ended_progress, write
+    from gradcheck.render import bench as render
+
+    def rerun(names: Collection[str]) -> results.Run:
+        return runs.run(targets, lambda name: _is_among(name, names), show)
+
+    baseline = saved.load(compare) if compare else None
+    with open_ended_progress("timing") as show:
+        run = runs.run(targets, lambda name: _matches(name, keywords), show)
+        changes = comparison.compare(baseline, run, fail_slower, rerun) if baseline else []
+    shown = (run, runs.machine(), changes)
+    echo((render.as_json if format == "json" else render.as_text)(*shown))
+    if not run.results and not run.failures:
+        echo("Nothing was timed. Check the targets, and the words after -k.", err=True)
+        sys.exit(3)
+    if save:
+        write(save, render.as_json(*shown))
+    if plot:
+        try:
+            render.plot(run, plot)
+        except OSError as error:
+            raise UsageError(f"Cannot write {plot}: {error.strerror}. Name another file.") from None
+    if baseline and run.results and not changes:
+        raise UsageError(f"{compare} holds none of these cases. Save them first, with --save.")
+    sys.exit(1 if run.failures or any(change.too_slow for change in changes) else 0)
+
+
+def _check_options(plot: Path | None, compare: Path | None, fail_slower: float | None) -> None:
+    if plot and plot.suffix.lower() not in (".png", ".svg"):
+        raise UsageError(f"Cannot tell what to draw in {plot}. End its name in .png or .svg.")
+    if plot and not find_spec("matplotlib"):
+        raise UsageError("--plot needs matplotlib. Run: pip install matplotlib")
+    if fail_slower is not None and not compare:
+        raise UsageError("--fail-slower needs a saved run. Add --compare FILE.")
+    if fail_slower is not None and not 0 < fail_slower < math.inf:
+        raise UsageError(
+            f"--fail-slower is {fail_slower:g}. Give a percentage above 0, such as 30."
+        )
+
+
+def _matches(name: str, keywords: Sequence[str]) -> bool:
+    return not keywords or any(
+        all(word in name.lower() for word in words.lower().split()) for words in keywords
+    )
+
+
+def _is_among(name: str, results: Collection[str]) -> bool:
+    """A result carries the name of its layer, and then its mode if there are several."""
+    return any(f"{result} ".startswith(f"{name} ") for result in results)
