@@ -31,7 +31,7 @@ def context(result: Result) -> list[text.Row]:
 
 
 def describe(result: Result) -> str:
-    return text.describe(result.report, *context(result))
+    return text.describe(result.report, context(result))
 
 
 def tally(run: Run) -> str:

@@ -24,7 +24,7 @@ def test_{name}():
 
 
 def render(report: Report, example: Example, target: str, name: str) -> str:
-    comment = textwrap.indent(text.describe(report), "# ", lambda line: True)
+    comment = textwrap.indent(text.describe(report, []), "# ", lambda line: True)
     literal = pprint.pformat(encode_example(example), width=88, compact=True, sort_dicts=False)
     return TEMPLATE.format(
         comment=comment.replace("# \n", "#\n"),

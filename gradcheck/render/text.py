@@ -21,9 +21,15 @@ class Row(NamedTuple):
     most_lines: int = 3
 
 
-def describe(report: Report, *more: Row) -> str:
-    """The headline and the facts. This is `str(report)`, and so the message of a GradientError."""
-    body = [line for row in (*facts(report), *more) for line in _lay_out(row)]
+def describe(report: Report, context: Sequence[Row] | None = None) -> str:
+    """The headline and the facts. This is `str(report)`, and so the message of a GradientError.
+
+    `context` is what the caller can add, such as its own way to replay a failure.
+    """
+    if context is None:
+        replay = f"with seed={report.seed}, or keep it with gradcheck.save_test"
+        context = [Row("replay", [replay])] if report.counterexample else []
+    body = [line for row in (*facts(report), *context) for line in _lay_out(row)]
     notes = [line for note in report.notes for line in wrapped(note, "  ")]
     return "\n\n".join("\n".join(part) for part in (_headline(report), body, notes) if part)
 

@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -36,7 +37,7 @@ class Module(NamedTuple):
     can_fork: bool
 
 
-def prepare() -> None:
+def prepare(scratch: str) -> None:
     """Cut this process off from the terminal, and from its parent's process group."""
     if sys.platform != "win32":
         import resource
@@ -48,6 +49,7 @@ def prepare() -> None:
         os.dup2(nowhere, descriptor)
     sys.stdout = sys.stderr = open(nowhere, "w", encoding="utf-8", errors="replace")  # noqa: SIM115
     sys.dont_write_bytecode = True
+    tempfile.tempdir = scratch  # the parent clears it, since a worker runs no exit handlers
     multiprocessing.current_process().daemon = False  # or it may start no process of its own
 
 

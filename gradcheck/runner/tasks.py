@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import gradcheck.search.auditing  # noqa: F401 - loaded once here, and not again in every fork
 from gradcheck.codec import decode_example, encode_example
 from gradcheck.discover import Config, Found
 from gradcheck.example import Example

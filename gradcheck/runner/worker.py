@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, wait
 from contextlib import suppress
 from dataclasses import dataclass
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import pebble
@@ -42,7 +43,10 @@ class Worker:
     def start(self) -> list[str]:
         """Import the module, and name its layers."""
         with _starting:
-            self._pool = pebble.ProcessPool(1, initializer=host.prepare, context=host.CONTEXT)
+            self._scratch = TemporaryDirectory(prefix="gradcheck-", ignore_cleanup_errors=True)
+            self._pool = pebble.ProcessPool(
+                1, initializer=host.prepare, initargs=[self._scratch.name], context=host.CONTEXT
+            )
             self._process = psutil.Process(self._pool.schedule(os.getpid).result())
         names, self._can_fork = self._call(host.guarded, host.load, self._source)
         return list(names)
@@ -71,6 +75,7 @@ class Worker:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)  # those whose parent has gone
         pool.join()
+        self._scratch.cleanup()
 
     def _call(self, wrapper: Callable[..., Any], *call: Any) -> Any:
         assert self._pool is not None
