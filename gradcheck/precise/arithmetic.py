@@ -7,6 +7,7 @@ import numpy as np
 
 from gradcheck.layer import Array
 from gradcheck.precise.array import FLOAT64, Lifted, LiftedArray, Origin, operand
+from gradcheck.precise.table import Rule
 
 
 class Arithmetic(ABC):
@@ -14,6 +15,7 @@ class Arithmetic(ABC):
 
     name: ClassVar[str]
     storage: ClassVar[np.dtype[Any]]
+    bits: int
 
     def lift(self, values: Any, direction: Any = None, step_bits: int = 0) -> Any:
         """A fresh array that holds `values + direction * 2**-step_bits`."""
@@ -48,6 +50,10 @@ class Arithmetic(ABC):
         """Native values, exactly, in a form that the kernels take beside data."""
 
     @abstractmethod
+    def number(self, value: float) -> Array:
+        """A quick `encode` for a Python number."""
+
+    @abstractmethod
     def displace(self, out: Array, values: Array, direction: Array, step_bits: int) -> None:
         """Fill `out` with the data for `lift`."""
 
@@ -74,8 +80,8 @@ class Arithmetic(ABC):
     def sum(self, data: Array, axes: tuple[int, ...], keepdims: bool) -> Any: ...
 
     @abstractmethod
-    def matmul(self, a: Array, b: Array) -> Array:
-        """The product of two matrices, or of two stacks of them."""
+    def contract(self, function: Rule, operands: list[Array]) -> Any:
+        """A NumPy function that adds up products, one factor from each operand, as matmul does."""
 
 
 def _nominal(values: Array) -> np.dtype[Any]:

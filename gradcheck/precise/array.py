@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-import math
+import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from gradcheck.precise.arithmetic import Arithmetic
 
 FLOAT64 = np.dtype(np.float64)
-WEAK = (float, int, bool, complex)  # Python's numbers take the dtype of the array beside them
+NATIVE = (np.ndarray, np.float64)
+REAL_NUMBERS = (float, int, bool)
+WEAK = (*REAL_NUMBERS, complex)  # Python's numbers take the dtype of the array beside them
 
 
 @dataclass(slots=True)
@@ -79,6 +81,9 @@ class Lifted:
         return self.like(self.data[index])
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if options and bytecode.is_sole_update(sys._getframe(1), inputs):
+            # In `a += x` a native `a` cannot hold the sum, but a lifted array can take its place.
+            options["out"] = self.arithmetic.constant(inputs[0])
         name = name_of(ufunc)
         if name is None:
             return _on_constants(getattr(ufunc, method), ufunc.__name__, inputs, options)
@@ -177,7 +182,7 @@ class LiftedScalar(Lifted):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return self.dtype.type  # type: ignore[no-any-return]
+        return self.dtype.type
 
     def __hash__(self) -> int:
         return hash(self.rounded().item())
@@ -190,7 +195,7 @@ class LiftedScalar(Lifted):
         return int(self.arithmetic.lower(OPERATIONS["numpy.floor"](self)))
 
     def __ceil__(self) -> int:
-        return -math.floor(OPERATIONS["numpy.negative"](self))
+        return int(self.arithmetic.lower(OPERATIONS["numpy.ceil"](self)))
 
     __trunc__ = Lifted.__int__
 
@@ -220,33 +225,40 @@ def operand(value: Any) -> Any:
 
 def unpack(*values: Any) -> tuple[Lifted, list[Array]]:
     """The data of these operands, and a model whose `like` wraps a result computed from it."""
-    model: Lifted | None = None
-    dtype: Any = None
-    operands = []
-    for value in values:
-        if isinstance(value, Lifted):
-            if model is None or not model.origin.varies:
-                model = value
-        elif type(value) not in WEAK:
-            value = operand(value)
-            if isinstance(value, Lifted) and (model is None or not model.origin.varies):
-                model = value
-        kind = type(value) if type(value) in WEAK else value.dtype
-        if kind is not dtype:
-            dtype = kind if dtype is None else _promote(dtype, kind)
-        operands.append(value)
-    if type(dtype) is type or dtype.kind in "biu":
-        dtype = _promote(np.dtype(dtype), float)
+    # Nearly every call has one or two operands that need no promotion.
+    a, b = values[0], values[-1]
+    if len(values) > 2:
+        return _promoted(values)
+    if isinstance(a, Lifted):
+        if a is b:
+            return a, [a.data] * len(values)
+        if type(b) in REAL_NUMBERS:
+            if a.dtype is FLOAT64:
+                return a, [a.data, a.arithmetic.number(b)]
+        elif isinstance(b, Lifted) and a.dtype is b.dtype and a.arithmetic is b.arithmetic:
+            return a if a.origin.varies else b, [a.data, b.data]
+        elif type(b) in NATIVE and b.dtype is a.dtype:
+            return a, [a.data, a.arithmetic.encode(np.asarray(b))]
+    elif type(a) in REAL_NUMBERS and isinstance(b, Lifted) and b.dtype is FLOAT64:
+        return b, [b.arithmetic.number(a), b.data]
+    return _promoted(values)
+
+
+def _promoted(values: Sequence[Any]) -> tuple[Lifted, list[Array]]:
+    operands = [x if type(x) in WEAK else operand(x) for x in values]
+    kinds: list[Any] = [type(x) if type(x) in WEAK else x.dtype for x in operands]
+    dtype, model = _result_dtype(*kinds), None
+    for x in operands:
+        if isinstance(x, Lifted) and (model is None or not model.origin.varies):
+            model = x
     if model is None:
-        model = constant(np.empty(0, dtype))
+        return _promoted([constant(np.asarray(operands[0], dtype)), *operands[1:]])
     arithmetic = model.arithmetic
-    if dtype is not model.dtype:
-        model = LiftedArray(model.data, dtype, arithmetic, model.origin)
-    return model, [
-        arithmetic.adopt(value)
-        if isinstance(value, Lifted)
-        else arithmetic.encode(np.asarray(value, dtype if type(value) in WEAK else None))
-        for value in operands
+    return LiftedArray(model.data, dtype, arithmetic, model.origin), [
+        arithmetic.adopt(x)
+        if isinstance(x, Lifted)
+        else arithmetic.encode(np.asarray(x, dtype) if type(x) in WEAK else x)
+        for x in operands
     ]
 
 
@@ -281,11 +293,12 @@ def _require_signature(name: str, function: Rule, args: Any, options: dict[str, 
         raise unsupported(f"this call of {name} ({mismatch})") from None
 
 
-@functools.lru_cache(maxsize=None, typed=True)
-def _promote(*kinds: Any) -> Any:
+@functools.lru_cache(maxsize=256, typed=True)
+def _result_dtype(*kinds: Any) -> np.dtype[Any]:
     """Asked of an addition, since `np.result_type` does not know bfloat16's rules."""
-    a, b = (kind(1) if type(kind) is type else np.ones(1, kind) for kind in kinds)
-    return getattr(a + b, "dtype", type(a + b))
+    samples = [kind(1) if type(kind) is type else np.ones(1, kind) for kind in kinds]
+    dtype = np.asarray(functools.reduce(operator.add, samples)).dtype
+    return FLOAT64 if dtype.kind in "biu" else dtype
 
 
 def _on_constants(

@@ -1,4 +1,4 @@
-"""Exact matrix products of mpmath numbers, as products of integers."""
+"""Exact sums of products of mpmath numbers, computed on integers."""
 
 from typing import Any
 
@@ -6,28 +6,37 @@ import numpy as np
 from mpmath import libmp
 
 from gradcheck.layer import Array
+from gradcheck.precise.table import Rule
 
 LIMB = 16  # bits; float64 adds 2**21 products of two limbs without rounding
 MAX_TERMS = 2**21
-MAX_SPREAD = 4  # integers longer than this many working precisions are slower than `fdot`
-BLAS_REUSE = 12  # limbs pay when each number read or written takes part in this many products
+MAX_SPREAD = 8  # integers longer than this many working precisions are slower than mpmath
+MIN_PRODUCTS = 50_000  # limbs pay above this, if the numbers read and written are far fewer
+MIN_REUSE = 12
 
 
-def matmul(a: Array, b: Array, context: Any) -> Array | None:
-    """The product, rounded once. None if a number is complex, not finite or far off in scale."""
-    if not (a.size and b.size):
-        return None
-    left = _integers(a, context)
-    right = left and _integers(b, context)
-    if not (left and right):
-        return None
-    (a, a_exponent), (b, b_exponent) = left, right
-    (m, k), n = a.shape[-2:], b.shape[-1]
-    large = m * k * n > BLAS_REUSE * (m * k + k * n + m * n) and k <= MAX_TERMS
-    product = _by_limbs(a, b) if large else a @ b
-    make, exponent, bits = context.make_mpf, a_exponent + b_exponent, context.prec
-    numbers = [make(libmp.from_man_exp(v, exponent, bits, "n")) for v in product.ravel().tolist()]
-    return np.fromiter(numbers, object, product.size).reshape(product.shape)
+def contract(function: Rule, operands: list[Array], context: Any) -> Array | None:
+    """Rounded once, at the end. None if a number is complex, not finite or far off in scale."""
+    integers, exponent = [], 0
+    for data in operands:
+        if (scaled := _integers(data, context)) is None:
+            return None
+        integers.append(scaled[0])
+        exponent += scaled[1]
+    exact = (
+        _by_limbs(function, *integers) if _suits_blas(function, operands) else function(*integers)
+    )
+    exact, make, bits = np.asarray(exact, object), context.make_mpf, context.prec
+    numbers = [make(libmp.from_man_exp(v, exponent, bits, "n")) for v in exact.ravel().tolist()]
+    return np.fromiter(numbers, object, exact.size).reshape(exact.shape)
+
+
+def _suits_blas(function: Rule, operands: list[Array]) -> bool:
+    if len(operands) != 2 or operands[0].size * operands[1].size < MIN_PRODUCTS:
+        return False
+    terms = function(*(np.ones(x.shape) for x in operands))
+    numbers = terms.size + sum(x.size for x in operands)
+    return bool(terms.sum() > max(MIN_PRODUCTS, MIN_REUSE * numbers) and terms.max() <= MAX_TERMS)
 
 
 def _integers(data: Array, context: Any) -> tuple[Array, int] | None:
@@ -46,26 +55,26 @@ def _integers(data: Array, context: Any) -> tuple[Array, int] | None:
     return np.fromiter(integers, object, len(raw)).reshape(data.shape), low
 
 
-def _by_limbs(a: Array, b: Array) -> Array:
-    """Long multiplication, with one BLAS product for each pair of digits."""
+def _by_limbs(function: Rule, a: Array, b: Array) -> Array:
+    """Long multiplication, with one float64 call for each pair of digits."""
     a_limbs, b_limbs = _split(a), _split(b)
-    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
-    carries = 64 // LIMB
-    digits = np.zeros((max(a_limbs, default=0) + max(b_limbs, default=0) + carries, *shape), "i8")
+    places = max(a_limbs) + max(b_limbs) + 64 // LIMB + 1  # with room for the carries and the sign
+    digits = np.zeros((places, *function(a_limbs[0], b_limbs[0]).shape), np.int64)
     for i, a_limb in a_limbs.items():
         for j, b_limb in b_limbs.items():
-            digits[i + j] += (a_limb @ b_limb).astype("i8")
+            digits[i + j] += function(a_limb, b_limb).astype(np.int64)
     return _join(digits)
 
 
 def _split(integers: Array) -> dict[int, Array]:
-    """Signed digits as float64 arrays, by place. Places that are all zero are left out."""
+    """Signed digits as float64 arrays, by place. Higher places that are all zero are left out."""
     values = [int(v) for v in integers.ravel().tolist()]
     places = max(map(int.bit_length, values)) // LIMB + 1
     packed = b"".join([abs(v).to_bytes(places * LIMB // 8, "little") for v in values])
     digits = np.frombuffer(packed, "<u2").reshape(-1, places).T
     signs = np.array([-1.0 if v < 0 else 1.0 for v in values])
-    return {i: (row * signs).reshape(integers.shape) for i, row in enumerate(digits) if row.any()}
+    used = [place for place in range(places) if place == 0 or digits[place].any()]
+    return {place: (digits[place] * signs).reshape(integers.shape) for place in used}
 
 
 def _join(digits: Array) -> Array:

@@ -70,7 +70,8 @@ class Interpreter:
             key = (id(frame.f_globals), frame.f_code)
             if key not in self._studied and is_user_code(frame.f_globals):
                 self._studied.add(key)
-                for swap in (*_names(frame), *_cells(frame)):
+                swaps: list[_Name | _Cell] = [*_names(frame), *_cells(frame)]
+                for swap in swaps:
                     if swap.replacement is not swap.original:
                         self._swaps.setdefault(swap.place, swap)
         return len(self._swaps) > known

@@ -14,6 +14,7 @@ from gradcheck.precise import fixedpoint
 from gradcheck.precise.arithmetic import Arithmetic
 from gradcheck.precise.array import FLOAT64, Lifted, operand
 from gradcheck.precise.smooth import FUNCTIONS, native
+from gradcheck.precise.table import Rule
 from gradcheck.precise.watch import observations
 
 
@@ -43,6 +44,11 @@ class Multiprecision(Arithmetic):
             return np.full_like(values, self.context.zero, object)
         make = self.context.make_mpf
         return each(lambda x: make(_exact(x)), values.astype(FLOAT64, copy=False))
+
+    def number(self, value: float) -> Array:
+        cell = np.empty((), object)
+        cell[()] = self.context.make_mpf(_exact(float(value)))
+        return cell
 
     def displace(self, out: Array, values: Array, direction: Array, step_bits: int) -> None:
         make = self.context.make_mpf
@@ -91,8 +97,8 @@ class Multiprecision(Arithmetic):
         """At a pole or at infinity, NumPy knows the answer and there are no digits to lose."""
         if name == "numpy.divide" and real:
             return args[0] * self.context.inf  # the numerator may be too small for a float
-        with np.errstate(all="ignore"):
-            return self.context.convert(native(name)(*map(float if real else complex, args)).item())
+        limit = native(name)(*np.array(args, float if real else complex))
+        return self.context.convert(limit.item())
 
     def floor(self, data: Array) -> Any:
         return np.frompyfunc(self.context.floor, 1, 1)(data)
@@ -107,24 +113,14 @@ class Multiprecision(Arithmetic):
             shape = [1 if axis in axes else n for axis, n in enumerate(data.shape)]
         return sums.reshape(shape)[()]
 
-    def matmul(self, a: Array, b: Array) -> Array:
-        product = fixedpoint.matmul(a, b, self.context)
-        if product is not None:
-            return product
-        rows, columns = _vectors(a)[..., :, None], _vectors(b.swapaxes(-1, -2))[..., None, :]
-        return each(self.context.fdot, rows, columns)
+    def contract(self, function: Rule, operands: list[Array]) -> Any:
+        exact = fixedpoint.contract(function, operands, self.context)
+        return function(*operands) if exact is None else exact[()]
 
 
 def each(function: Any, *arrays: Array) -> Array:
     """Apply a function to every element, for an object array."""
     return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
-
-
-def _vectors(data: Array) -> Array:
-    """The last axis as lists, each one element of an object array."""
-    count = math.prod(data.shape[:-1])
-    lists = data.reshape(count, data.shape[-1]).tolist()
-    return np.fromiter(lists, object, count).reshape(data.shape[:-1])
 
 
 def _exact(x: float, shift: int = 0) -> Any:

@@ -1,5 +1,6 @@
 """The smooth elementwise functions: each in mpmath, beside its derivatives in float64."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ class Smooth:
     """`precise(mp, *args)` is the function in an mpmath context; a string names one of its own.
 
     `slopes` has a partial derivative for each argument, as a function of `(value, *args)`.
+    Where `precise` raises, the float64 function gives the answer, which is a limit or NaN.
     Past float64's range an argument counts as infinite, since `sin` or `exp` of it could take for
     ever, unless the function is `tame`.
     """
@@ -26,6 +28,7 @@ class Smooth:
         self.tame = tame or len(slopes) > 1
 
 
+@functools.cache
 def native(name: str) -> Rule:
     """The float64 function of this name."""
     function: Rule | None = original(name) or WITHOUT_SCIPY.get(name)
@@ -44,7 +47,7 @@ def _special(name: str, *args: Any) -> Any:
 
 def _power(mp: Any, x: Any, p: Any) -> Any:
     if mp.mag(p) > 1024 or not (x and mp.isfinite(x) and mp.isfinite(p)):
-        return mp.convert(np.power(*(complex(v) if v.imag else float(v.real) for v in (x, p))))
+        raise OverflowError
     return x**p
 
 
@@ -66,7 +69,13 @@ def _log_add(log: Callable[[Any], Any]) -> Rule:
 
 
 def _arctan2(mp: Any, y: Any, x: Any) -> Any:
-    return mp.atan2(mp.sign(y), mp.sign(x)) if mp.isinf(x) and mp.isinf(y) else mp.atan2(y, x)
+    if not (mp.isfinite(x) and mp.isfinite(y)):
+        raise OverflowError
+    return mp.atan2(y, x)
+
+
+def _hypot(mp: Any, x: Any, y: Any) -> Any:
+    return mp.inf if mp.isinf(x) or mp.isinf(y) else mp.hypot(x, y)
 
 
 def _times_log(log: str) -> Rule:
@@ -90,6 +99,10 @@ def _gaussian(x: Any) -> Any:
 
 def _expit(x: Any) -> Any:
     return 1 / (1 + np.exp(-x))
+
+
+def _share(a: Any, b: Any, scale: float = 1.0) -> Any:
+    return _expit(np.where(a == b, 0, a - b) * scale)  # both are often -inf
 
 
 NUMPY = {
@@ -118,17 +131,17 @@ NUMPY = {
     "arcsinh": Smooth("asinh", lambda y, x: 1 / np.hypot(x, 1)),
     "arccosh": Smooth("acosh", lambda y, x: 1 / np.sqrt((x - 1) * (x + 1))),
     "arctanh": Smooth("atanh", lambda y, x: 1 / ((1 - x) * (1 + x))),
-    "hypot": Smooth(lambda mp, a, b: mp.hypot(a, b), lambda y, a, b: a / y, lambda y, a, b: b / y),
+    "hypot": Smooth(_hypot, lambda y, a, b: a / y, lambda y, a, b: b / y),
     "arctan2": Smooth(
         _arctan2, lambda y, a, b: b / (a * a + b * b), lambda y, a, b: -a / (a * a + b * b)
     ),
     "logaddexp": Smooth(
-        _log_add(lambda mp: 1), lambda y, a, b: _expit(a - b), lambda y, a, b: _expit(b - a)
+        _log_add(lambda mp: 1), lambda y, a, b: _share(a, b), lambda y, a, b: _share(b, a)
     ),
     "logaddexp2": Smooth(
         _log_add(lambda mp: mp.ln2),
-        lambda y, a, b: 1 / (1 + np.exp2(b - a)),
-        lambda y, a, b: 1 / (1 + np.exp2(a - b)),
+        lambda y, a, b: _share(a, b, LN2),
+        lambda y, a, b: _share(b, a, LN2),
     ),
 }
 

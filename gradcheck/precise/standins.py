@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.precise.array import Lifted, call, constant, holds_lifted
+from gradcheck.precise.array import Lifted, call, constant, holds_lifted, operand
 from gradcheck.precise.rules.loops import vectorized
 from gradcheck.precise.table import OPERATIONS, Rule, name_of, original
 from gradcheck.precise.watch import RUN, is_user_code
@@ -35,6 +35,8 @@ def stand_in(value: Any) -> Any:
         return _module(value) if value.__name__.partition(".")[0] in PACKAGES else value
     if any(value is scalar_type for scalar_type in SCALAR_TYPES):
         return _scalar_type(value)
+    if value is np.r_ or value is np.c_:
+        return _Joiner(value)
     if value is np.vectorize:
         return _Vectorize
     if type(value) is np.vectorize:
@@ -92,6 +94,9 @@ class _Function:
     def __hash__(self) -> int:
         return hash(self._function)
 
+    def __deepcopy__(self, memo: Any) -> Rule:
+        return self._function
+
 
 _function = functools.cache(_Function)
 
@@ -106,6 +111,18 @@ class _Distribution:
     def __getattr__(self, name: str) -> Any:
         method, key = getattr(self._distribution, name), f"{self._name}.{name}"
         return _Function(method, key) if key in OPERATIONS else method
+
+
+class _Joiner:
+    def __init__(self, joiner: Any) -> None:
+        self._joiner = joiner
+
+    def __getitem__(self, parts: Any) -> Any:
+        plain = type(parts) is tuple and not any(isinstance(part, str | slice) for part in parts)
+        if not (plain and holds_lifted(parts)):
+            return self._joiner[parts]
+        arrays = [np.atleast_1d(operand(part)) for part in parts]
+        return np.concatenate(arrays) if self._joiner is np.r_ else np.column_stack(arrays)
 
 
 class _Vectorize(np.vectorize):

@@ -97,6 +97,12 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any
     return (np.multiply.outer(np.linspace(0, 1, num, endpoint), span) + start).astype(span.dtype)
 
 
+@rule("zeros ones empty eye identity")
+def from_sizes(*args: Any, **options: Any) -> Any:
+    """Listed for the sake of their stand-ins, which lift what the originals return."""
+    raise unsupported("a size that is not an integer")
+
+
 def _by_dtype(function: Rule) -> Rule:
     return lambda *args: function(*(x.dtype if isinstance(x, Lifted) else x for x in args))
 
@@ -133,8 +139,3 @@ for _name in (
     rule(_name)(_on_layout(getattr(np, _name)))
 for _name in ("array2string", "array_repr", "array_str"):
     rule(_name)(_on_rounded(getattr(np, _name)))
-
-
-@rule("zeros ones empty eye identity")
-def _never_lifted(*args: Any, **options: Any) -> Any:
-    raise unsupported("a size that is not an integer")

@@ -172,8 +172,10 @@ for _name in ("all", "any", "argwhere", "count_nonzero", "flatnonzero", "nonzero
     rule(_name)(_by_truth(getattr(np, _name)))
 
 
-def _same_shape(a: Any, b: Any) -> bool:
-    return np.shape(operand(a)) == np.shape(operand(b))
+@rule("array_equal")
+def array_equal(a1: Any, a2: Any) -> bool:
+    a1, a2 = operand(a1), operand(a2)
+    return bool(a1.shape == a2.shape and np.all(a1 == a2))
 
 
 def _remainder(whole: Rule) -> Rule:
@@ -194,5 +196,4 @@ rules(
     isposinf=lambda x: isinf(x) & (x.arithmetic.lower(x) > 0),
     isneginf=lambda x: isinf(x) & (x.arithmetic.lower(x) < 0),
     allclose=lambda *args, **options: bool(np.all(isclose(*args, **options))),
-    array_equal=lambda a, b: _same_shape(a, b) and bool(np.all(operand(a) == operand(b))),
 )

@@ -88,6 +88,12 @@ def polyval(p: Any, x: Any) -> Any:
     return value
 
 
+@rule("vander")
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
+    powers = np.arange(len(x) if N is None else N)
+    return operand(x)[:, None] ** (powers if increasing else powers[::-1])
+
+
 rules(
     positive=lambda x: lifted(x).copy()[()],
     reciprocal=lambda x: 1 / operand(x),

@@ -1,4 +1,4 @@
-"""Linear algebra by finite algorithms, written on lifted arrays so that both arithmetics have it."""
+"""Linear algebra by finite algorithms, written once on lifted arrays for both arithmetics."""
 
 import functools
 import math
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from gradcheck.precise.array import Lifted, lifted, operand, unpack
-from gradcheck.precise.rules import products
 from gradcheck.precise.rules.loops import gather
 from gradcheck.precise.rules.reductions import axes_of, squared_size
 from gradcheck.precise.table import Rule, rule, rules
@@ -33,7 +32,7 @@ def stacked(function: Rule) -> Rule:
     return apply
 
 
-def _identity(a: Lifted, n: int) -> Any:
+def identity(a: Lifted, n: int) -> Any:
     return a.arithmetic.constant(np.eye(n, dtype=a.dtype))
 
 
@@ -79,7 +78,7 @@ def solve(a: Any, b: Any) -> Any:
 @rule("inv", LINALG)
 def inv(a: Any) -> Any:
     a = lifted(a)
-    return solve(a, _identity(a, a.shape[-1]))
+    return solve(a, identity(a, a.shape[-1]))
 
 
 @rule("det", LINALG)
@@ -117,7 +116,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     """By Householder reflections, with LAPACK's choice of signs."""
     if a.dtype.kind == "c" or mode == "raw":
         raise unsupported("a complex or raw QR factorisation")
-    q, r = _identity(a, len(a)), a.copy()
+    q, r = identity(a, len(a)), a.copy()
     for k in range(min(a.shape)):
         v = r[k:, k].copy()
         if np.count_nonzero(v.data[1:]):
@@ -133,7 +132,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 def matrix_power(a: Any, n: int) -> Any:
     a = lifted(a) if n >= 0 else inv(a)
     if n == 0:
-        return np.zeros_like(a) + _identity(a, a.shape[-1])
+        return np.zeros_like(a) + identity(a, a.shape[-1])
     half = matrix_power(a, abs(n) // 2)
     return half @ half @ a if n % 2 else half @ half
 
@@ -168,16 +167,11 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 rules(
     LINALG,
-    cross=products.cross,
     diagonal=lambda x, *, offset=0: np.diagonal(x, offset, -2, -1),
-    matmul=products.matmul,
     matrix_norm=lambda x, *, keepdims=False, ord="fro": norm(x, ord, (-2, -1), keepdims),
     matrix_transpose=lambda x: lifted(x).mT,
     multi_dot=lambda arrays: functools.reduce(np.dot, arrays),
-    outer=lambda x1, x2: np.outer(operand(x1), operand(x2)),
-    tensordot=products.tensordot,
     trace=lambda x, *, offset=0: np.trace(x, offset, -2, -1),
-    vecdot=products.vecdot,
 )
 
 

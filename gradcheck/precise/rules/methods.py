@@ -32,8 +32,8 @@ UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute"}
 
 # Methods that are the NumPy function of the same name, and those that only move elements.
 FUNCTIONS = """
-    all any argmax argmin argpartition argsort astype clip conj conjugate cumprod cumsum dot max mean
-    min nonzero prod put round searchsorted std sum trace var
+    all any argmax argmin argpartition argsort astype clip conj conjugate cumprod cumsum dot max
+    mean min nonzero prod put round searchsorted std sum trace var
 """
 MOVES = "compress diagonal flatten ravel repeat reshape squeeze swapaxes take transpose"
 RAW_MEMORY = "__dlpack__ __reduce_ex__ byteswap dump dumps getfield resize setfield tobytes tofile"

@@ -22,8 +22,9 @@ def _winners(rows: Lifted, find: str) -> Array:
 
     def contest(keys: Array) -> tuple[Array, int]:
         index = getattr(keys, find)(1)
-        level = keys == keys[np.arange(len(keys)), index, None]
-        level[np.arange(len(keys)), index] = False
+        winners = np.arange(len(keys)), index
+        level = keys == keys[winners][:, None]
+        level[winners] = False
         if not np.count_nonzero(level):
             return index, 0
         rivals = level.sum(1)

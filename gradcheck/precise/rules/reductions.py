@@ -175,6 +175,8 @@ def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 rules(
+    cumulative_sum=lambda x, *, axis=None: cumsum(x, axis),
+    cumulative_prod=lambda x, *, axis=None: cumprod(x, axis),
     nansum=_skipping_nan(sum_),
     nanprod=_skipping_nan(prod),
     nanmean=_skipping_nan(mean),

@@ -67,19 +67,6 @@ def _reversed(v: Any) -> Any:
     return np.flip(operand(v)).conj()
 
 
-@rule("convolve")
-def convolve(a: Any, v: Any, mode: str = "full") -> Any:
-    a, v = sorted(map(np.atleast_1d, (operand(a), operand(v))), key=len, reverse=True)
-    return _convolve(a, v, mode)
-
-
-@rule("correlate")
-def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
-    if len(a) < len(v):
-        return _reversed(correlate(v, a, mode))
-    return _convolve(a, _reversed(v), mode)
-
-
 rules(
     "scipy.signal",
     convolve=lambda in1, in2, mode="full", method=None: _convolve(in1, in2, mode),
