@@ -11,12 +11,12 @@ import click
 
 from gradcheck.commands.output import echo, open_ended_progress, publish
 from gradcheck.commands.planning import planned
-from gradcheck.discover import Source
+from gradcheck.discover import Source, describe
 from gradcheck.errors import UsageError
 from gradcheck.render import listing
 from gradcheck.render.values import one_line
 from gradcheck.results import Result, Run
-from gradcheck.runner.audits import Plan, audit_layers, list_layers
+from gradcheck.runner.audits import Plan, audit_layers, harvest_layers
 from gradcheck.saving import save_in
 
 
@@ -42,7 +42,7 @@ def command(
             raise UsageError("--list audits nothing. Use it alone, or with --format json.")
         _list(plan, format)
     with open_ended_progress("auditing") as show:
-        run, sources = audit_layers(plan, show)
+        run, sources = audit_layers(plan, show, replay={})
     if save_tests:
         run = replace(run, results=[_saved(result, sources, save_tests) for result in run.results])
     publish(run, format, reports)
@@ -58,7 +58,7 @@ def _saved(result: Result, sources: Mapping[str, Source], folder: Path) -> Resul
 
 def _list(plan: Plan, format: str) -> NoReturn:
     with open_ended_progress("looking") as show:
-        harvest = list_layers(plan, show)
+        harvest = harvest_layers(plan, lambda name: describe, show)
     layers = {name: str(finished.answer) for name, finished in harvest.finished.items()}
     echo(listing.as_json(layers, harvest.errors) if format == "json" else listing.as_text(layers))
     for message in harvest.errors.values():

@@ -7,7 +7,7 @@ from gradcheck.render.values import one_line, relative
 from gradcheck.report import WORST_FIRST
 from gradcheck.results import Result, Run
 
-COLUMNS = ("verdict", "error", "would see", "method", "layer")
+COLUMNS = ("verdict", "error", "detects", "examples", "method", "layer")
 
 
 def cells(result: Result) -> tuple[str, ...]:
@@ -16,7 +16,7 @@ def cells(result: Result) -> tuple[str, ...]:
     method = "" if report.method == "none" else report.method
     label = result.change or ("waived" if result.outcome == "excused" else "")
     name = one_line(report.name) + (f" ({label})" if label else "")
-    return report.verdict, relative(report.error), sensitivity, method, name
+    return report.verdict, relative(report.error), sensitivity, str(report.judged), method, name
 
 
 def needs_attention(result: Result) -> bool:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from gradcheck.discover import Config, Source, describe, modules
+from gradcheck.discover import Config, Source, modules
 from gradcheck.errors import UsageError
 from gradcheck.example import Example
 from gradcheck.report import Report
@@ -60,11 +60,11 @@ class Harvest(Generic[T]):
 
 
 def audit_layers(
-    plan: Plan, watch: Watcher, replay: Mapping[str, Sequence[Example]] | None = None
+    plan: Plan, watch: Watcher, replay: Mapping[str, Sequence[Example]]
 ) -> tuple[Run, dict[str, Source]]:
     """The run, and where each layer was found."""
     task = partial(audit_layer, config=plan.config, seed=plan.seed, max_examples=plan.max_examples)
-    harvest = _harvest(plan, lambda name: partial(task, replay=(replay or {}).get(name, ())), watch)
+    harvest = harvest_layers(plan, lambda name: partial(task, replay=replay.get(name, ())), watch)
     results = [_result(finished, plan) for finished in harvest.finished.values()]
     sources = {name: finished.source for name, finished in harvest.finished.items()}
     is_empty = not (results or harvest.errors or harvest.elsewhere or harvest.interrupted)
@@ -73,11 +73,11 @@ def audit_layers(
     return Run(results, errors, notes, elsewhere, harvest.interrupted, harvest.seconds), sources
 
 
-def list_layers(plan: Plan, watch: Watcher) -> Harvest[str]:
-    return _harvest(plan, lambda name: describe, watch)
+def harvest_layers(
+    plan: Plan, task_for: Callable[[str], Task[T] | None], watch: Watcher
+) -> Harvest[T]:
+    """Run a task on each layer of the plan that has one. Ctrl-C keeps what is done."""
 
-
-def _harvest(plan: Plan, task_for: Callable[[str], Task[T]], watch: Watcher) -> Harvest[T]:
     def selected(name: str) -> Task[T] | None:
         return task_for(name) if plan.is_in_shard(name) and not plan.config.excludes(name) else None
 

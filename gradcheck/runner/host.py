@@ -1,15 +1,19 @@
 """What happens inside a worker. Users' code runs here, and never in the parent."""
 
+import faulthandler
 import gc
 import multiprocessing
 import os
 import random
+import re
 import signal
 import sys
+import sysconfig
 import tempfile
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,6 +28,8 @@ T = TypeVar("T")
 CAN_FORK = sys.platform == "linux"  # on macOS, system libraries do not survive a fork
 CONTEXT = multiprocessing.get_context("fork" if CAN_FORK else "spawn")
 GRACE = 5  # seconds past its deadline at which a task ends itself, should the parent be killed
+CRASH_LOG = "crash.log"
+STDLIB = sysconfig.get_path("stdlib")
 
 _layers: dict[str, Found] = {}
 
@@ -50,6 +56,9 @@ def prepare(scratch: str) -> None:
     sys.stdout = sys.stderr = open(nowhere, "w", encoding="utf-8", errors="replace")  # noqa: SIM115
     sys.dont_write_bytecode = True
     tempfile.tempdir = scratch  # the parent clears it, since a worker runs no exit handlers
+    faulthandler.enable(
+        os.open(Path(scratch, CRASH_LOG), os.O_WRONLY | os.O_CREAT), all_threads=False
+    )
     multiprocessing.current_process().daemon = False  # or it may start no process of its own
 
 
@@ -96,11 +105,15 @@ def forked(timeout: float, function: Callable[..., T], *arguments: Any) -> T:
     try:
         return future.result()
     except pebble.ProcessExpired as death:
-        raise Lost(cause_of(death)) from None
+        raise Lost(cause_of(death, tempfile.gettempdir())) from None
 
 
-def cause_of(death: pebble.ProcessExpired) -> str:
+def cause_of(death: pebble.ProcessExpired, scratch: str) -> str:
     code = death.exitcode or 0
-    if code < 0:
-        return f"the worker died of signal {-code} ({signal.strsignal(-code)})"
-    return f"the worker exited with status {code}"
+    if code >= 0:
+        return f"the worker exited with status {code}"
+    log = Path(scratch, CRASH_LOG).read_text("ascii", "replace")
+    frames = re.findall(r'File "(.+)", line (\d+)', log)  # the innermost first
+    lines = [f"{Path(file).name}:{line}" for file, line in frames if not file.startswith(STDLIB)]
+    where = f" at {lines[0]}" if lines else ""
+    return f"the worker died of signal {-code} ({signal.strsignal(-code)}){where}"

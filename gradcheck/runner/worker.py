@@ -86,8 +86,9 @@ class Worker:
                 self._enforce_limits(deadline)
             return future.result()
         except pebble.ProcessExpired as death:
+            cause = host.cause_of(death, self._scratch.name)
             self.close()
-            raise Lost(host.cause_of(death)) from None
+            raise Lost(cause) from None
         except BaseException:
             self.close()
             raise

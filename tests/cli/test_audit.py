@@ -13,7 +13,7 @@ from tests.cli.project import QUICK, ROOT
         ("a = square()", 0),
         ("a = square(); b = square(-1); c = nothing_to_see()", 1),
         ("raise RuntimeError('no GPU')", 2),
-        ("a = Spec(np.sin, lambda dy, y: dy, inputs={'x': floats('n')})", 2),
+        ("a = Spec(lambda y: y, lambda dy, y: dy, inputs={'x': floats('n')})", 2),
         ("a = square(); c = nothing_to_see()", 3),
         ("", 3),
     ],

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -59,7 +60,7 @@ def test_a_crash_or_an_exit_costs_that_layer_alone(project):
         **dict.fromkeys(["segfaults", "exits", "leaves"], "error"),
         "last": "pass",
     }
-    assert "signal 11" in ran.results["segfaults"]["reason"]
+    assert re.search(r"signal 11 .* at layers.py:\d+", ran.results["segfaults"]["reason"])
     assert "exit" in ran.results["exits"]["reason"].lower()
 
 

@@ -18,7 +18,7 @@ def test_a_spec_in_a_test_file_is_a_test(project):
 
         right, wrong, blind = square(), square(2), nothing_to_see()
         expected = pytest.param(square(2), marks=pytest.mark.xfail(strict=True))
-        misspelt = Spec(np.sin, lambda dy, y: dy, inputs={"x": floats("n")})
+        misspelt = Spec(lambda y: y, lambda dy, y: dy, inputs={"x": floats("n")})
         with_fixture = square(first=lambda: os.environ["SET_BY_FIXTURE"])
 
         @pytest.fixture(autouse=True)

@@ -139,7 +139,7 @@ def test_users_text_is_never_markdown():
     page = Page(MarkdownIt().enable("table").render(markdown.render(ODD_RUN)))
     tags = [tag for tag, _ in page.tags]
     assert set(tags) == {"h2", "p", "table", "thead", "tbody", "tr", "th", "td", "pre", "code"}
-    assert (tags.count("td"), tags.count("pre")) == (5, 2)
+    assert (tags.count("td"), tags.count("pre")) == (6, 2)
     assert page.text.count("<script>x</script> ``` | [a](b) *c*") > 3
 
 

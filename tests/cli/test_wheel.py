@@ -27,7 +27,7 @@ def wheel(tmp_path_factory):
     for name in ("pyproject.toml", "README.md", "cli.py"):
         shutil.copy(ROOT / name, tree)
     build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
-    subprocess.run([sys.executable, "-c", build], cwd=tree, check=True, capture_output=True)
+    subprocess.run([sys.executable, "-c", build], cwd=tree, check=True)
     return next(tree.glob("dist/*.whl"))
 
 
