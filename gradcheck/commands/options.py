@@ -7,14 +7,16 @@ seed_option = click.option(
     type=click.IntRange(min=0),
     default=0,
     metavar="N",
-    help="Seed of the search.  [default: 0]",
+    show_default=True,
+    help="Seed of the search.",
 )
 max_examples_option = click.option(
     "--max-examples",
     type=click.IntRange(min=1),
     default=100,
     metavar="N",
-    help="How many examples to try.  [default: 100]",
+    show_default=True,
+    help="How many examples to try.",
 )
 format_option = click.option(
     "--format",

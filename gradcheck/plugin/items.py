@@ -29,7 +29,8 @@ class LayerItem(pytest.Function):
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
         error = excinfo.value
         if isinstance(error, GradientError):
-            return text.describe(error.report, [text.Row("replay", [self._replay_command()])])
+            replay = text.Row("replay", [self._replay_command()], is_command=True)
+            return text.describe(error.report, [replay])
         return str(error) if isinstance(error, UsageError) else super().repr_failure(excinfo)
 
     def reportinfo(self) -> tuple[Path, int, str]:

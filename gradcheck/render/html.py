@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from gradcheck.layer import Array
 from gradcheck.render import summary, text
 from gradcheck.render.values import one_line, printable, told_apart
 from gradcheck.report import Mismatch
@@ -14,6 +15,7 @@ from gradcheck.results import Result, Run
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 MOST_CELLS = 48  # along each side of a map; beyond that, a cell stands for a block of entries
+ROUNDING = 1e-14
 SHADES = 5  # each a hundred times nearer to right than the last; page.css has their colours
 
 
@@ -68,7 +70,7 @@ def _section(number: int, result: Result) -> Element:
     rows = [text.Row("defined at", [one_line(":".join(filter(None, text.place(report))))])]
     facts = [
         element
-        for label, items, _ in (*rows, *text.facts(report), *summary.context(result))
+        for label, items, *_ in (*rows, *text.facts(report), *summary.context(result))
         if any(items)
         for element in (_tag("dt", label), _tag("dd", *(_tag("span", item) for item in items)))
     ]
@@ -88,10 +90,7 @@ def _error_map(mismatch: Mismatch) -> Iterator[Element]:
     if mismatch.gradient is None or mismatch.true_gradient is None or not mismatch.gradient.size:
         return
     yours, true = mismatch.gradient.astype(float), mismatch.true_gradient.astype(float)
-    with np.errstate(all="ignore"):
-        errors = np.where(np.isfinite(yours), np.abs(yours - true), np.inf)
-        worst = np.max(errors, where=np.isfinite(errors), initial=0) or 1
-        shades = np.clip(np.floor(-np.log10(errors / worst) / 2), 0, SHADES)
+    errors, shades = _shaded(yours, true)
     name = one_line(f"d{mismatch.input}")
     grid = np.arange(yours.size).reshape(-1, yours.shape[-1] if yours.ndim else 1)
 
@@ -110,5 +109,15 @@ def _error_map(mismatch: Mismatch) -> Iterator[Element]:
     yield _tag("figure", _tag("table", *rows, kind="map"), _tag("figcaption", caption))
 
 
-def _split(grid: np.ndarray, axis: int) -> list[np.ndarray]:
+def _shaded(yours: Array, true: Array) -> tuple[Array, Array]:
+    """Each entry's error, and its shade against the worst. Both are NaN where the truth is."""
+    with np.errstate(all="ignore"):
+        size = np.max(np.abs(true), where=np.isfinite(true), initial=0)
+        errors = np.where(np.isfinite(yours), np.abs(yours - true), np.maximum(size, 1))
+        errors = np.where(errors <= ROUNDING * size, 0, errors)
+        worst = np.max(errors, where=np.isfinite(errors), initial=0) or 1
+        return errors, np.clip(np.floor(-np.log10(errors / worst) / 2), 0, SHADES)
+
+
+def _split(grid: Array, axis: int) -> list[Array]:
     return np.array_split(grid, min(grid.shape[axis], MOST_CELLS), axis)

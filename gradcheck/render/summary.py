@@ -26,8 +26,11 @@ def needs_attention(result: Result) -> bool:
 def context(result: Result) -> list[text.Row]:
     """What the run knows of a layer, beyond its report."""
     replay = result.replay if result.report.verdict != "pass" else ""
-    rows = {result.change or "excused": result.remark, "replay": replay}
-    return [text.Row(label, [one_line(fact)]) for label, fact in rows.items() if fact]
+    rows = [
+        text.Row(result.change or "excused", [one_line(result.remark)]),
+        text.Row("replay", [one_line(replay)], is_command=True),
+    ]
+    return [row for row in rows if any(row.items)]
 
 
 def describe(result: Result) -> str:

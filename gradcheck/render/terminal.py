@@ -1,6 +1,7 @@
 """A run for a terminal. `click.echo` drops the colours in a pipe."""
 
 import os
+import re
 from collections.abc import Sequence
 
 import click
@@ -28,7 +29,7 @@ def render(run: Run) -> str:
         *(_error(message) for message in run.errors.values()),
         "" if alone else _table(results),
         "\n".join(line for note in run.notes for line in text.wrapped(note)),
-        "\n".join(text.wrapped(summary.tally(run))),
+        "\n".join(text.packed(re.split("(?<=,) ", summary.tally(run)), gap=" ")),
     ]
     return "\n\n".join(filter(None, blocks))
 

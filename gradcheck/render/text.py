@@ -19,6 +19,7 @@ class Row(NamedTuple):
     label: str
     items: Sequence[str]
     most_lines: int = 3
+    is_command: bool = False  # never broken over lines, so that it can be copied
 
 
 def describe(report: Report, context: Sequence[Row] | None = None) -> str:
@@ -79,6 +80,17 @@ def wrapped(text: str, indent: str = "", width: int = WIDTH) -> list[str]:
     )
 
 
+def packed(items: Iterable[str], width: int = WIDTH, gap: str = GAP) -> list[str]:
+    """As many whole items to a line as fit."""
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1] + gap + item) <= width and "\n" not in item:
+            lines[-1] += gap + item
+        else:
+            lines += wrapped(item, width=width)
+    return lines
+
+
 def _headline(report: Report) -> list[str]:
     where = ":".join(filter(None, place(report)))
     title = "  ".join(map(one_line, filter(None, [report.verdict.upper(), where, report.name])))
@@ -111,22 +123,14 @@ def _tally(counts: Mapping[str, int]) -> list[str]:
 
 
 def _lay_out(row: Row) -> list[str]:
-    lines = _cut(_packed(row.items, WIDTH - LABEL_WIDTH), row.most_lines)
+    lines = _cut(packed(row.items, WIDTH - LABEL_WIDTH), row.most_lines)
     label = f"  {row.label}  ".ljust(LABEL_WIDTH)
+    if row.is_command and len(lines) > 1:
+        return [f"  {row.label}  {' '.join(row.items)}"]
     indented = [" " * LABEL_WIDTH + line for line in lines]
     if len(label) > LABEL_WIDTH:
         return [label.rstrip(), *indented]
     return [label + lines[0], *indented[1:]]
-
-
-def _packed(items: Iterable[str], width: int) -> list[str]:
-    lines: list[str] = []
-    for item in items:
-        if lines and len(lines[-1] + GAP + item) <= width and "\n" not in item:
-            lines[-1] += GAP + item
-        else:
-            lines += wrapped(item, width=width)
-    return lines
 
 
 def _cut(lines: list[str], most: int) -> list[str]:

@@ -27,7 +27,7 @@ NOTHING_FOUND = (
     'layer = Spec(forward, backward, inputs={"x": floats("n")}).'
 )
 
-Watcher = Callable[[int, int], None]  # told how many steps are done, of how many known so far
+Watcher = Callable[[int, int], None]  # told how many layers are done, of how many known so far
 
 
 @dataclass(frozen=True)
@@ -82,13 +82,13 @@ def harvest_layers(
         return task_for(name) if plan.is_in_shard(name) and not plan.config.excludes(name) else None
 
     sources = _sources(plan)
-    harvest, start, total = Harvest[T](), time.monotonic(), len(sources)
+    harvest, start, total = Harvest[T](), time.monotonic(), 0
     try:
         with closing(run(sources, selected, plan.jobs, plan.limits)) as events:
-            for done, event in enumerate(events, 1):
+            for event in events:
                 _note(event, harvest, plan)
                 total += event.taken if isinstance(event, Surveyed) else 0
-                watch(done, total)
+                watch(len(harvest.finished), total)
     except KeyboardInterrupt:
         harvest.interrupted = True
     finished, errors = sorted(harvest.finished.items()), sorted(harvest.errors.items())

@@ -159,6 +159,8 @@ def shades(yours, true):
 def test_the_map_shades_the_wrong_entries_alone():
     yours = np.array([[1.0, 2.0], [np.nan, 1 + 1e-15]])
     assert shades(yours, np.ones((2, 2))) == ["shade-5", "shade-0", "shade-0", "shade-5"]
+    assert shades(np.array([1 + 1e-9, 1 + 1e-15]), np.ones(2)) == ["shade-0", "shade-5"]
+    assert shades(np.array([np.inf, 1 + 1e-12]), np.ones(2)) == ["shade-0", "shade-5"]
     assert shades(np.array(2.0), np.array(1.0)) == ["shade-0"]
 
 
