@@ -78,7 +78,9 @@ def numeric_gradient(forward: Any, dy: Any, **options: Any) -> dict[str, Array]:
 def _as_spec(forward: Any, backward: Any, options: dict[str, Any]) -> Spec:
     known = [field.name for field in fields(Spec) if field.kw_only]
     for unknown in (name for name in options if name not in known):
-        raise UsageError(f"There is no option {unknown!r}. Those of a Spec are: {', '.join(known)}.")
+        raise UsageError(
+            f"There is no option {unknown!r}. Those of a Spec are: {', '.join(known)}."
+        )
     if not isinstance(forward, Spec):
         return Spec(forward, backward, **options)
     return replace(forward, backward=backward or forward.backward, **options)

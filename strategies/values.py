@@ -50,7 +50,9 @@ class Canvas:
     def cluster(self, low: float, high: float) -> Values:
         """Values far from zero and close to each other."""
         centre = self.low + (self.high - self.low) * self.rng.choice([0.05, 0.95])
-        return self.confined(centre + self.rng.normal(0, 10 ** self.rng.uniform(low, high), self.shape))
+        return self.confined(
+            centre + self.rng.normal(0, 10 ** self.rng.uniform(low, high), self.shape)
+        )
 
     def confined(self, values: Values) -> Values:
         """Mirror what lies outside the bounds, or else draw it anew within them."""
@@ -115,6 +117,7 @@ REGIMES: dict[str, Callable[[Canvas], Values]] = {
     "repeated row": lambda c: _with_row(c, lambda values: values[0]),
     "constant": lambda c: c.picks(c.normal().flat[:1]),
     "anywhere": lambda c: c.uniform(c.low, c.high),
+    "ascending": lambda c: np.sort(c.normal(), axis=None).reshape(c.shape),
     "all zero": lambda c: c.picks([0]),
 }
 

@@ -43,7 +43,9 @@ def flat_outputs(output: Any) -> dict[str, Any]:
     if not isinstance(output, Mapping | list | tuple) and isinstance(output, int):
         return {"y": float(output)}  # as from max(0, x)
     return {
-        name: part for name, part in parts.items() if is_float_array(part) or isinstance(part, float)
+        name: part
+        for name, part in parts.items()
+        if is_float_array(part) or isinstance(part, float)
     }
 
 

@@ -1,226 +1,224 @@
-"""Conditions under which a faulty layer passes. Each is tried on many examples before it is told."""
-
-from __future__ import annotations
+"""Conditions under which a faulty layer might pass, each with a way to impose it on an example."""
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from gradcheck.example import Example, name_of
-from gradcheck.judge.trial import Stopped, run_forward
-from gradcheck.oracle.native import fresh_inputs
-from gradcheck.spec.dims import length
-from gradcheck.judge.judge import Judge, Judgement
+from gradcheck.judge.directions import upstream
 from gradcheck.layer import Array, Inputs
+from gradcheck.oracle import native
 from gradcheck.search.building import Builder
-from gradcheck.search.limits import elements
 from gradcheck.spec.declarations import Indices
+from gradcheck.spec.trees import joined, split_like
 
-WITNESSES = 48  # examples that a condition is tried on
-RELATIVES = 3  # further failing examples that a slip must account for
+Change: TypeAlias = Callable[[Example], Example | None]
+Sizes: TypeAlias = Mapping[str, int]
+
+THRESHOLDS = [float(f"{digit}e{decade}") for decade in range(-18, 3) for digit in range(1, 10)]
 
 
 class Condition(NamedTuple):
     text: str
-    impose: Callable[[Example], Example | None]
+    impose: Change
+    impose_otherwise: Change | None = None  # keeps more of what made the example fail
 
 
-class Survey:
-    """Other examples of a layer that has failed."""
+class Region(NamedTuple):
+    text: str
+    safe: float  # the threshold that leaves the least room for a fault
+    extreme: Callable[[Array], float]  # the threshold that these values just meet
+    clamp: Callable[[Array, float], Array]
+    move: Callable[[Array, float], Array]  # into the region, keeping the values apart
 
-    def __init__(
-        self,
-        judge: Judge,
-        builder: Builder,
-        options: Sequence[Inputs],
-        examples: Iterable[Example],
-        failure: Judgement,
-    ) -> None:
-        self.judge, self.builder, self.options, self.failure = judge, builder, options, failure
-        self._examples = examples
 
-    @cached_property
-    def witnesses(self) -> list[Example]:
-        affordable = max(2000, elements(self.failure.example))
-        small = (example for example in self._examples if elements(example) <= affordable)
-        return list(itertools.islice(small, WITNESSES))
+REGIONS = (
+    Region("{} <= {:g}", 1e-3, np.max, np.minimum, lambda x, t: x - max(x.max() - t, 0)),
+    Region(
+        "{} >= -{:g}",
+        1e-3,
+        lambda x: -x.min(),
+        lambda x, t: np.maximum(x, -t),
+        lambda x, t: x + max(-t - x.min(), 0),
+    ),
+    Region(
+        "|{}| <= {:g}",
+        1e-3,
+        lambda x: np.abs(x).max(),
+        lambda x, t: np.clip(x, -t, t),
+        lambda x, t: x * (t / max(np.abs(x).max(), t)),
+    ),
+    Region(
+        "|{}| >= {:g}",
+        0.5,
+        lambda x: np.abs(x).min(),
+        lambda x, t: np.copysign(np.maximum(np.abs(x), t), x),
+        lambda x, t: x + np.copysign(t, x),
+    ),
+)
 
-    def relatives(self) -> list[Judgement]:
-        """More examples with the same fault: the first one resized, with other values."""
-        first = self.failure
-        grown = [
-            self.builder.altered(
-                replace(first.example, seed=first.example.seed + step),
-                {axis: first.example.sizes[axis] + (step + i) % 3 for i, axis in enumerate(self.builder.axes.free)},
-            )
-            for step in (1, 2)
-        ]
-        judged = (self.judge.again(e, first) for e in (*filter(None, grown), *self.witnesses[:8]))
-        alike = (j for j in judged if j and (j.verdict, j.culprit) == (first.verdict, first.culprit))
-        return list(itertools.islice(alike, RELATIVES))
 
-    def passes_when(self, failing: Sequence[Example]) -> tuple[str, Example | None]:
-        """The first condition that holds, and the smallest failing example made to meet it."""
-        for text, impose in self._conditions(failing[0]):
-            nearest = impose(failing[0])
-            if nearest is None or not (passing := self._passing(nearest)):
-                continue
-            verdicts = []
-            for example in filter(None, map(impose, (*failing[1:], *self.witnesses))):
-                verdicts.append(self._verdict(example))
-                if verdicts[-1] not in ("pass", "inconclusive"):
-                    break
-            else:
-                if verdicts.count("pass") >= max(3, len(verdicts) / 4):
-                    return text, passing
-        return "", None
+@dataclass
+class Conditions:
+    builder: Builder
+    options: Sequence[Inputs]
+    example: Example  # the smallest that fails
+    error_at: Callable[[Example], float]  # zero where it does not fail
 
-    def _conditions(self, example: Example) -> Iterator[Condition]:
-        if example.layouts:
-            names = " and ".join(example.layouts)
-            yield Condition(f"{names} is contiguous, in row order", lambda e: replace(e, layouts={}))
-        yield from self._options(example)
-        editable = self.builder.editable(example)
-        for name in editable:
-            yield from self._regions(example, name)
-        for name in editable:
-            if (example.inputs[name] == 0).any():
-                yield self._on_values(f"no entry of {name} is 0", [name], _without_zeros)
-        for names in (*([name] for name in editable), editable):
-            values = np.concatenate([np.zeros(0), *(example.inputs[name].ravel() for name in names)])
-            if len(np.unique(values)) < len(values):
-                yield self._on_values(f"{' and '.join(names)} hold{'s' * (len(names) == 1)} no ties", names, _without_ties)
-        for name, declared in self.builder.problem.inputs.items():
-            if isinstance(declared, Indices):
-                yield self._on_values(f"no index repeats in {name}", [name], _distinct, declared)
-        yield Condition("dy is all ones", partial(self._with_dy, np.ones_like))
-        yield Condition("dy is positive", partial(self._with_dy, np.abs))
-        yield from self._lengths(example)
-        for name in editable:
-            yield self._on_values(f"{name} is all ones", [name], lambda x, _: np.ones_like(x))
+    def candidates(self, generic_passes: bool, is_gradual: bool) -> Iterator[Condition]:
+        """The most telling first. A fault that shows in generic values lies in no region."""
+        editable = self.builder.editable(self.example)
+        if names := " and ".join(self.example.layouts):
+            yield Condition(f"{names}: contiguous, in row order", lambda e: replace(e, layouts={}))
+        yield from self._options()
+        if generic_passes:
+            yield from self._zeros_and_ties(editable)
+        yield from self._indices()
+        yield from self._lengths(long=True)
+        if generic_passes:
+            for name, region in itertools.product(editable, REGIONS):
+                yield from self._bounds(name, region, is_gradual)
+        else:
+            yield from self._upstream()
+        yield from self._lengths(long=False)
+        for name in editable if not generic_passes else ():
+            yield Condition(f"{name} >= 0", self._on_values([name], np.abs))
+            yield Condition(f"{name} <= 0", self._on_values([name], lambda x: -np.abs(x)))
+            yield Condition(f"{name} is all ones", self._on_values([name], np.ones_like))
 
-    def _options(self, example: Example) -> Iterator[Condition]:
+    def _upstream(self) -> Iterator[Condition]:
+        outputs = range(len(self.example.dy))
+        for index in outputs if len(outputs) > 1 else ():
+            yield Condition(f"dy[{index}] is zero", partial(self._on_dy, np.zeros_like, [index]))
+        yield Condition("dy is positive", partial(self._on_dy, np.abs, outputs))
+        yield Condition("dy is all ones", partial(self._on_dy, np.ones_like, outputs))
+
+    def _options(self) -> Iterator[Condition]:
         for name in self.builder.strategies:
             others = {name_of(options[name]): options[name] for options in self.options}
-            others.pop(name_of(example.inputs[name]), None)
+            others.pop(name_of(self.example.inputs[name]), None)
             for text, value in itertools.islice(others.items(), 4):
-                yield Condition(f"{name} = {text}", partial(self.builder.altered, options={name: value}))
+                impose = partial(self.builder.altered, options={name: value})
+                yield Condition(f"{name} = {text}", impose)
 
-    def _lengths(self, example: Example) -> Iterator[Condition]:
-        axes, sizes = self.builder.axes.free, example.sizes
+    def _zeros_and_ties(self, editable: list[str]) -> Iterator[Condition]:
+        for name in (name for name in editable if not self.example.inputs[name].all()):
+            impose = self._on_values([name], lambda x: np.where(x == 0, 0.125, x))
+            yield Condition(f"no entry of {name} is 0", impose)
+        for names in ([name] for name in editable):
+            yield Condition(f"{names[0]} holds no ties", self._on_values(names, _without_ties))
+        if len(editable) > 1:
+            text = f"no two entries of {' and '.join(editable)} are equal"
+            yield Condition(text, self._on_values(editable, _without_ties))
 
-        def resized(text: str, rule: Callable[[Sizes], Sizes]) -> Condition:
-            def impose(example: Example) -> Example | None:
-                lengths = rule(example.sizes)
-                result = self.builder.altered(example, lengths)
-                return result if result and lengths.items() <= result.sizes.items() else None
+    def _indices(self) -> Iterator[Condition]:
+        def distinct(name: str, below: str, example: Example) -> Example | None:
+            count = example.inputs[name].size
+            roomy = self._resized(lambda s: {below: max(s.get(below, 0), count)}, example)
+            return roomy and self._on_values([name], lambda x: np.arange(x.size))(roomy)
 
-            return Condition(text, impose)
+        for name, declared in self.builder.problem.inputs.items():
+            if isinstance(declared, Indices):
+                impose = partial(distinct, name, declared.below)
+                yield Condition(f"no index repeats in {name}", impose)
 
-        for axis in (axis for axis in axes if sizes[axis] > 3):
-            most = sizes[axis] - 1
-            yield resized(f"{axis} <= {most}", lambda s, a=axis, n=most: {a: min(s[a], n)})
-        for axis in (axis for axis in axes if sizes[axis] == 1):
-            yield resized(f"{axis} > 1", lambda s, a=axis: {a: max(s[a], 2)})
-        for axis in (axis for axis in axes if sizes[axis] % 2):
-            yield resized(f"{axis} is even", lambda s, a=axis: {a: s[a] + s[a] % 2})
-        for first, second in itertools.combinations(axes, 2):
-            yield resized(
-                f"{first} = {second}", lambda s, a=first, b=second: dict.fromkeys((a, b), min(max(s[a], s[b]), 9))
+    def _bounds(self, name: str, region: Region, is_gradual: bool) -> Iterator[Condition]:
+        """Bisect for the edge of the region in which the example passes."""
+
+        def bounded(threshold: float) -> Condition:
+            return Condition(
+                region.text.format(name, threshold),
+                self._on_values([name], lambda x: region.clamp(x, threshold)),
+                self._on_values([name], lambda x: region.move(x, threshold)),
             )
-        for axis in (axis for axis in axes if 1 < sizes[axis] <= 3):
+
+        def error(threshold: float) -> float:
+            changed = bounded(threshold).impose(self.example)
+            return 1.0 if changed is None else self.error_at(changed)
+
+        failing = float(region.extreme(np.asarray(self.example.inputs[name], float)))
+        low, high = sorted((region.safe, failing))
+        marks = {mark for mark in (*THRESHOLDS, *self.builder.landmarks) if low < mark < high}
+        ordered = sorted(marks, reverse=failing < region.safe)
+        edge = bisect.bisect(ordered, False, key=lambda threshold: error(threshold) > 0)
+        if is_gradual:  # lost digits begin earlier for other examples
+            steps_back = [10, 19] if failing < region.safe else [1, 3, 10]
+        else:  # a wrong formula that only fades below rounding has no edge
+            steps_back = [1] if error([*ordered, failing][edge]) > 1e-8 else []
+        yield from (bounded(ordered[edge - back]) for back in steps_back if back <= edge)
+
+    def _lengths(self, long: bool) -> Iterator[Condition]:
+        sizes = {axis: self.example.sizes[axis] for axis in self.builder.axes.free}
+
+        def shorter(axis: str) -> Condition:
             most = sizes[axis] - 1
-            text = f"{axis} {'=' if most == 1 else '<='} {most}"
-            yield resized(text, lambda s, a=axis, n=most: {a: min(s[a], n)})
+            text = f"{axis} = 1" if most == 1 else f"{axis} <= {most}"
+            return rule(text, lambda s: {axis: min(s[axis], most)})
 
-    def _regions(self, example: Example, name: str) -> Iterator[Condition]:
-        """Bounds on an input, found by bisection. A generic example must pass for them to matter."""
-        values = np.asarray(example.inputs[name], float)
-        if not self._generic_passes:
+        def longer(axis: str) -> Condition:
+            return rule(f"{axis} > 1", lambda s: {axis: max(s[axis], 2)})
+
+        def other_parity(axis: str) -> Condition:
+            text = f"{axis} is {'even' if sizes[axis] % 2 else 'odd'}"
+            return rule(text, lambda s: {axis: s[axis] + (s[axis] + sizes[axis] + 1) % 2})
+
+        def equal(one: str, other: str) -> Condition:
+            both = (one, other)
+            return rule(
+                f"{one} = {other}", lambda s: dict.fromkeys(both, min(s[one], s[other]) + 1)
+            )
+
+        def rule(text: str, lengths: Callable[[Sizes], Sizes]) -> Condition:
+            return Condition(text, partial(self._resized, lengths))
+
+        if long:
+            yield from (shorter(axis) for axis in sizes if sizes[axis] > 3)
             return
-        largest, smallest = float(np.abs(values).max()), float(np.abs(values).min())
-        shapes: list[tuple[str, Clamp, float, float]] = [
-            ("{x} <= {t}", lambda t, x: np.minimum(x, t), 1e-3, float(values.max())),
-            ("{x} >= -{t}", lambda t, x: np.maximum(x, -t), 1e-3, -float(values.min())),
-            ("|{x}| <= {t}", lambda t, x: np.clip(x, -t, t), 1e-3, largest),
-            ("|{x}| >= {t}", lambda t, x: np.copysign(np.maximum(np.abs(x), t), x), 0.1, smallest),
-        ]
-        for text, clamp, good, bad in shapes:
-            if bad <= 0 or (bad < good) != text.startswith("|{x}| >="):
-                continue
+        yield from (longer(axis) for axis in sizes if sizes[axis] == 1)
+        yield from map(other_parity, sizes)
+        yield from (
+            equal(a, b) for a, b in itertools.combinations(sizes, 2) if sizes[a] != sizes[b]
+        )
+        yield from (shorter(axis) for axis in sizes if 1 < sizes[axis] <= 3)
 
-            def bounded(t: float, text: str = text, clamp: Clamp = clamp) -> Condition:
-                wording = text.format(x=name, t=f"{t:g}")
-                return self._on_values(wording, [name], lambda x, _: clamp(t, x))
+    def _resized(self, rule: Callable[[Sizes], Sizes], example: Example) -> Example | None:
+        lengths = rule(example.sizes)
+        resized = self.builder.altered(example, lengths)
+        return resized if resized and lengths.items() <= resized.sizes.items() else None
 
-            def passes(t: float) -> bool:
-                changed = bounded(t).impose(example)
-                return changed is not None and self._verdict(changed) in ("pass", "inconclusive")
+    def _on_values(self, names: Sequence[str], change: Callable[[Array], Array]) -> Change:
+        """`change` sees the entries of all these arrays as one vector."""
 
-            if passes(good):
-                marks = [m for m in _MARKS if min(good, bad) < m < max(good, bad)]
-                marks = sorted({*marks, *(m for m in self.builder.landmarks if min(good, bad) < m < max(good, bad))}, reverse=bad < good)
-                edge = bisect.bisect(marks, False, key=lambda t: not passes(t))
-                # A fault that fades in gradually begins earlier for other examples.
-                for back in (1, 3, 8):
-                    if edge >= back:
-                        yield bounded(marks[edge - back])
-
-    @cached_property
-    def _generic_passes(self) -> bool:
-        return any(self._verdict(example) == "pass" for example in self.witnesses[:2])
-
-    def _on_values(
-        self, text: str, names: Sequence[str], change: Callable[[Array, int], Array], indices: Indices | None = None
-    ) -> Condition:
         def impose(example: Example) -> Example | None:
             if not all(name in example.inputs for name in names):
                 return None
-            if indices and example.inputs[names[0]].size > length(indices.below, example.sizes):
-                room = {indices.below: example.inputs[names[0]].size}
-                roomy = self.builder.altered(example, room)
-                if roomy is None or not room.items() <= roomy.sizes.items():
-                    return None
-                example = roomy
-            changes = {name: change(np.asarray(example.inputs[name], float), i) for i, name in enumerate(names)}
-            return self.builder.with_values(example, changes)
+            arrays = [example.inputs[name] for name in names]
+            changed = split_like(change(joined(arrays)), arrays)
+            return self.builder.with_values(example, dict(zip(names, changed)))
 
-        return Condition(text, impose)
+        return impose
 
-    def _with_dy(self, change: Callable[[Array], Array], example: Example) -> Example | None:
-        try:
-            filled = run_forward(self.judge.problem.layer, fresh_inputs(example), example)[2]
-        except Stopped:
+    def _on_dy(
+        self, change: Callable[[Array], Array], which: Sequence[int], example: Example
+    ) -> Example | None:
+        outputs = native.try_forward(self.builder.problem.layer, example)
+        if outputs is None:
             return None
-        return replace(filled, dy=tuple(np.asarray(change(dy)) for dy in filled.dy))
-
-    def _passing(self, example: Example) -> Example | None:
-        judgement = self.judge.again(example, None)
-        return judgement.example if judgement and judgement.verdict == "pass" else None
-
-    def _verdict(self, example: Example) -> str:
-        judgement = self.judge.again(example, None)
-        return judgement.verdict if judgement else "inconclusive"
+        dy = example.dy or upstream(outputs, example.seed)
+        return replace(
+            example,
+            dy=tuple(np.asarray(change(part)) if i in which else part for i, part in enumerate(dy)),
+        )
 
 
-def _without_zeros(values: Array, _: int) -> Array:
-    return np.where(values == 0, 0.125, values)
-
-
-def _without_ties(values: Array, index: int) -> Array:
-    ranks = np.arange(values.size).reshape(values.shape) + index / 8
-    return np.asarray(values - ranks * np.where(values > 0, 1, -1) / 8 / values.size * np.maximum(np.abs(values), 0.125))
-
-
-def _distinct(values: Array, _: int) -> Array:
-    return np.arange(values.size).reshape(values.shape)
-
-
-Sizes = Mapping[str, int]
-Clamp = Callable[[float, Array], Array]
-_MARKS = [float(f"{digit}e{decade}") for decade in range(-18, 3) for digit in range(1, 10)]
+def _without_ties(values: Array) -> Array:
+    """Each repeat of a value moves a little further towards zero, or past it."""
+    order = np.argsort(values, kind="stable")
+    repeats = np.empty(values.size)
+    repeats[order] = np.arange(values.size) - np.searchsorted(values[order], values[order])
+    return np.asarray(values - np.where(values == 0, -1, values) * repeats / (repeats.max() + 7))

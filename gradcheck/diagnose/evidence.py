@@ -98,7 +98,7 @@ class Evidence:
             index = tuple(map(int, np.unravel_index(entry, self.x.shape)))
             yours = float(self.yours.flat[entry])
             found = Mismatch(self.name, index, yours, true, *self._whole_gradients())
-            return found, _miss(yours, true) / (max(self._true_scale, abs(true)) or abs(yours))
+            return found, _relative(yours, true, max(self._true_scale, abs(true)))
         return self._joint_mismatch(self.direction)
 
     def _joint_mismatch(self, direction: Direction) -> tuple[Mismatch, float] | None:
@@ -109,12 +109,13 @@ class Evidence:
             {name: (part == speed).astype(float) for name, part in direction.items()}
             for speed in speeds[speeds != 0][:WHOLE_WITHOUT_SCREEN]
         ]
-        for group in (*groups, direction):
+        together = {name: (part != 0).astype(float) for name, part in direction.items()}
+        for group in (*groups, together, direction):
             moved = {name: np.where(group[name] != 0, g, 0) for name, g in gradients.items()}
             yours, slope = claim_of(moved, group).value, self.panel.slope(group, NO_CLAIM)
             true = float(np.clip(yours, *sorted((slope.left, slope.right))))
             true = true if math.isfinite(yours) else slope.value
-            error = _miss(yours, true) / (abs(true) or abs(yours) or 1)
+            error = _relative(yours, true, abs(true))
             is_telling = _is_smooth(slope) or slope.split_ties == 1
             if group is direction or (is_telling and error > 1e3 * self.panel.precision.epsilon):
                 entries = np.argwhere(group[self.name])
@@ -173,7 +174,9 @@ class Evidence:
 
     @cached_property
     def _scale(self) -> float:
-        return self._true_scale or float(np.abs(self.yours).max(initial=0, where=np.isfinite(self.yours)))
+        return self._true_scale or float(
+            np.abs(self.yours).max(initial=0, where=np.isfinite(self.yours))
+        )
 
     @cached_property
     def _finite_miss(self) -> float:
@@ -183,6 +186,12 @@ class Evidence:
 
 def _miss(yours: float, true: float) -> float:
     return abs(yours - true) if math.isfinite(yours) else math.inf
+
+
+def _relative(yours: float, true: float, scale: float) -> float:
+    """Against a truth of zero, any value is off by 100%."""
+    miss = _miss(yours, true)
+    return miss / scale if scale > 1e-9 * miss else miss if miss in (0, math.inf) else 1.0
 
 
 def _is_smooth(slope: Slope) -> bool:

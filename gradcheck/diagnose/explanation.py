@@ -13,7 +13,7 @@ from gradcheck.render.values import relative
 from gradcheck.report import Diagnosis, Mismatch, Report
 
 if TYPE_CHECKING:
-    from gradcheck.diagnose.conditions import Survey
+    from gradcheck.diagnose.survey import Survey
 
 
 def explain(

@@ -109,9 +109,9 @@ def _quantities(case: Evidence) -> dict[str, float]:
 
 def _dy_misused(case: Evidence) -> Iterator[str]:
     scaled = case.rerun(dy=tuple(-2 * dy for dy in case.trial.example.dy))
-    if scaled is None or not case.yours.any():
+    if scaled is None:
         return
-    if np.array_equal(scaled, case.yours):
+    if case.yours.any() and np.array_equal(scaled, case.yours):
         yield "dy is ignored"
     elif np.abs(scaled + 2 * case.yours).max() > 1e-3 * np.abs(case.yours).max():
         yield "the backward is not linear in dy"
@@ -134,7 +134,11 @@ def _missing_shortcut(case: Evidence) -> Iterator[str]:
             matrix = np.asarray(case.trial.example.inputs[name], float)
             for text, factor in ((f"{name}.T", matrix.T), (name, matrix)):
                 fits = matrix.ndim == 2 and dy.shape[-1:] == factor.shape[:1]
-                if fits and (dy @ factor).shape == case.x.shape and case.matches(case.yours + dy @ factor):
+                if (
+                    fits
+                    and (dy @ factor).shape == case.x.shape
+                    and case.matches(case.yours + dy @ factor)
+                ):
                     yield f"a path such as a shortcut is missing: the truth is yours + dy @ {text}"
 
 

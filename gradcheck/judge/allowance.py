@@ -88,10 +88,14 @@ def input_rounding(
     below 1 move as 1 would, since adding them to 1 rounds them that much.
     """
     finite = {name: np.where(np.isfinite(x), x, 0) for name, x in point.values.items()}
-    noise = {name: signed(x.shape, point.example.seed + i) for i, (name, x) in enumerate(finite.items())}
+    noise = {
+        name: signed(x.shape, point.example.seed + i) for i, (name, x) in enumerate(finite.items())
+    }
     patterns = [{name: x * noise[name] for name, x in finite.items()}, finite]
     if absolute:
-        patterns.append({name: np.maximum(np.abs(x), 1) * noise[name] for name, x in finite.items()})
+        patterns.append(
+            {name: np.maximum(np.abs(x), 1) * noise[name] for name, x in finite.items()}
+        )
     for pattern in patterns:
         for size in (nudge, -nudge):
             moved = slope_at(point.at(point.stepped({k: size * v for k, v in pattern.items()})))

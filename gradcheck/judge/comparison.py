@@ -2,14 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-
 from gradcheck.judge import allowance
-from gradcheck.judge.allowance import Precision, longest
+from gradcheck.judge.allowance import longest
 from gradcheck.judge.directions import signed
 from gradcheck.judge.panel import Panel
 from gradcheck.judge.trial import try_gradients
@@ -18,6 +17,7 @@ from gradcheck.oracle.point import NO_CLAIM, Claim, Direction, Point, Slope, nor
 
 INACCURATE = "the forward loses digits here, or is random"
 UNRESOLVED = "rounding hides the gradient"
+NEGLIGIBLE = "the formula differs, but by no more than rounding would"
 OVERFLOW = "the true gradient overflows"
 SINGULAR = "the true gradient is infinite or undefined"
 KINKED = "on a kink"
@@ -33,6 +33,7 @@ class Finding:
     error: float = 0.0  # relative
     allowed: float = math.inf  # the absolute error that would still have agreed
     reason: str = ""
+    splits_ties: bool = False  # it agreed on one side, perhaps only because the others stood still
 
     @property
     def is_fault(self) -> bool:
@@ -69,7 +70,9 @@ class Comparison:
         """`at_kink` says that the example is known to lie on a kink."""
         claim = claim_of(self.gradients, direction)
         screened = self.panel.screened(direction, claim, inward)
-        if screened and (finding := self._screen(claim, screened) or self._clear_kink(claim, screened)):
+        if screened and (
+            finding := self._screen(claim, screened) or self._clear_kink(claim, screened)
+        ):
             return finding
         slope = self.panel.slope(direction, claim, inward)
         if not self._forward_is_accurate():
@@ -84,7 +87,12 @@ class Comparison:
         if (
             not self._is_kink(claim, slope)
             and self._breaks_a_tie(direction, claim, slope)
-            and (inward or at_kink or self._is_smooth_by_chance(direction))
+            and (
+                inward
+                or at_kink
+                or self._is_odd_kink(direction, slope)
+                or self._is_smooth_by_chance(direction)
+            )
         ):
             return KINK
         return self._accusation(direction, claim, slope)
@@ -108,7 +116,9 @@ class Comparison:
             self.panel.forward_error <= precision.stability
         ):
             allowed = (precision.agreement + self.rtol) * claim.size + 4 * miss
-            return Finding("agrees", miss / claim.size if miss else 0.0, allowed)
+            return Finding(
+                "agrees", miss / claim.size if miss else 0.0, allowed, "", bool(slope.split_ties)
+            )
         return None
 
     def _clear_kink(self, claim: Claim, slope: Slope) -> Finding | None:
@@ -133,8 +143,12 @@ class Comparison:
             allowed += 2 * self.panel.precision.agreement * self._output_terms(direction)
             if self._is_blind(direction, claim, slope, allowed):
                 return Finding("unjudged", reason=UNRESOLVED)
-        error = miss / max(_scale(claim, slope), slope.error / self.panel.precision.agreement) if miss else 0.0
-        return Finding("agrees", error, allowed + 4 * miss)
+        error = (
+            miss / max(_scale(claim, slope), slope.error / self.panel.precision.agreement)
+            if miss
+            else 0.0
+        )
+        return Finding("agrees", error, allowed + 4 * miss, "", bool(slope.split_ties))
 
     def _at_kink(self, claim: Claim, slope: Slope) -> Finding | None:
         """One kink bounds the chain rule by its two slopes. Several bound nothing."""
@@ -153,13 +167,14 @@ class Comparison:
             return self._approximation(direction, claim, slope)
         relative = precision.agreement if formula_allowed is None else precision.stability
         relative *= max(1, self.panel.forward_error / precision.epsilon)
-        terms = itertools.chain(
-            [self._output_terms(direction)],
-            allowance.nearby_slopes(self.point, direction, precision.epsilon),
+        sizes = (
+            _scale(claim, slope) + term for term in itertools.chain([0], self._terms(direction))
         )
+        # A backward may reuse the rounded output, but that cannot cost it the whole slope.
+        from_output = relative * self._output_terms(direction)
         nudge = max(precision.agreement / 4, precision.epsilon)
         excuses = itertools.chain(
-            ((relative + self.rtol) * (_scale(claim, slope) + term) for term in terms),
+            ((relative + self.rtol) * size + min(from_output, BLIND * size) for size in sizes),
             [precision.smallest / precision.epsilon * longest(direction)],
             self._input_rounding(direction, claim, slope, nudge, quick=False),
         )
@@ -169,7 +184,20 @@ class Comparison:
         if formula_allowed is None and self._is_blind(direction, claim, slope, allowed):
             return Finding("unjudged", reason=UNRESOLVED)
         error = miss / allowed * (precision.agreement + self.rtol)
-        return Finding("agrees", min(error, miss / _scale(claim, slope)), formula_allowed or allowed)
+        return Finding(
+            "agrees", min(error, miss / _scale(claim, slope)), formula_allowed or allowed
+        )
+
+    def _terms(self, direction: Direction) -> Iterator[float]:
+        """Estimates of the terms that the gradient is made of, the cheapest first."""
+        yield self._largest_gradient * longest(direction)
+        eps = self.panel.precision.epsilon
+        yield from allowance.nearby_slopes(self.point, direction, eps)
+        # An input with no effect, such as a bias before centring, shares the terms of another.
+        for name, x in self.point.values.items():
+            if name not in direction and x.size:
+                other = {name: signed(x.shape, self.point.example.seed) * longest(direction)}
+                yield from allowance.nearby_slopes(self.point, other, eps)
 
     def _formula_agrees(self, direction: Direction, slope: Slope) -> float | None:
         """The error allowed to the backward in high precision, if it stays within that."""
@@ -177,7 +205,9 @@ class Comparison:
             return None
         claim = claim_of(exact, direction)
         # Its constants are still rounded, which costs about as much as the native run's rounding.
-        noise = claim_of({name: self.gradients[name] - exact[name] for name in direction}, direction)
+        noise = claim_of(
+            {name: self.gradients[name] - exact[name] for name in direction}, direction
+        )
         allowed = self._tolerance(claim, slope) + 4 * noise.size
         return allowed if slope.distance(claim.value) <= allowed else None
 
@@ -200,14 +230,13 @@ class Comparison:
                 return Finding("wrong", error, reason=f"the backward rounds through {narrowing}")
             return Finding("unstable", error)
         # A clip far out in a tail, or a rounded constant, changes the formula but no result.
-        nearby = allowance.nearby_slopes(self.point, direction, precision.epsilon)
         nudge = min(8 * precision.epsilon, precision.agreement / 2)
         excuses = itertools.chain(
-            (precision.agreement * scale for scale in nearby),
+            (precision.agreement * term for term in self._terms(direction)),
             self._input_rounding(direction, claim, slope, nudge, quick=True),
         )
         if _first_at_least(miss - self._tolerance(claim, slope), excuses) is not None:
-            return Finding("unjudged", reason=UNRESOLVED)
+            return Finding("unjudged", reason=NEGLIGIBLE)
         return Finding("wrong", error)
 
     def _input_rounding(
@@ -227,7 +256,24 @@ class Comparison:
             moved = self.point.stepped({name: size * part for name, part in direction.items()})
             gradients = try_gradients(self.panel.layer, moved, tuple(direction))
             jump = abs(claim_of(gradients, direction).value - claim.value) if gradients else 0
-            if jump > max(slope.miss(claim.value) / 4, 1e3 * step * longest(direction) * claim.size):
+            if jump > max(
+                slope.miss(claim.value) / 4, 1e3 * step * longest(direction) * claim.size
+            ):
+                return True
+        return False
+
+    def _is_odd_kink(self, direction: Direction, slope: Slope) -> bool:
+        """A median has one slope along each line through a tie, yet those slopes do not add up."""
+        for seed in range(1, 5):
+            share = {
+                k: v * signed(v.shape, self.point.example.seed + seed) for k, v in direction.items()
+            }
+            rest = {name: direction[name] - part for name, part in share.items()}
+            parts = [
+                self.panel.elsewhere(self.point, v, NO_CLAIM, quick=True) for v in (share, rest)
+            ]
+            noise = sum(1e-6 * abs(s.right) + 4 * s.error for s in (slope, *parts))
+            if abs(parts[0].right + parts[1].right - slope.right) > noise:
                 return True
         return False
 
@@ -253,7 +299,9 @@ class Comparison:
     def _tolerance(self, claim: Claim, slope: Slope) -> float:
         precision = self.panel.precision
         underflow = precision.smallest * precision.agreement
-        return (precision.agreement + self.rtol) * _scale(claim, slope) + 4 * slope.error + underflow
+        return (
+            (precision.agreement + self.rtol) * _scale(claim, slope) + 4 * slope.error + underflow
+        )
 
     def _output_terms(self, direction: Direction) -> float:
         return self.point.output_size * longest(direction)

@@ -17,7 +17,7 @@ from gradcheck.judge.trial import Stopped, Trial, gradient_name, misshapen, run_
 from gradcheck.layer import Problem
 from gradcheck.oracle import native
 from gradcheck.oracle.point import Claim, Direction, Point
-from gradcheck.report import Verdict
+from gradcheck.report import FAULTS, Verdict
 from gradcheck.spec.declarations import Floats
 
 MARGIN = 4  # between what a comparison allows and the error that is sure to fail it
@@ -40,6 +40,10 @@ class Judgement:
     direction: Direction | None = None  # along which it is
     trial: Trial | None = None
     panel: Panel | None = None
+
+    @property
+    def is_fault(self) -> bool:
+        return self.verdict in FAULTS
 
 
 class Judge:
@@ -74,7 +78,7 @@ class Judge:
     def again(self, example: Example, failure: Judgement | None) -> Judgement | None:
         """Judge a relative of a failing example, on the gradients at fault. None if dy misfits."""
         try:
-            return self(example, only=tuple(failure and failure.direction or ()))
+            return self(example, only=tuple((failure and failure.direction) or ()))
         except UsageError:
             return None
 
@@ -164,6 +168,7 @@ def _findings(comparison: Comparison) -> Iterator[tuple[Direction, dict[str, flo
         yield _non_finite(comparison)
         return
     doubtful = [name for name, claim in claims.items() if claim.size or probes[name].any()]
+    tied: list[list[str]] = []  # the inputs of each direction that agreed while it split a tie
     for batch in _batches(doubtful, claims):
         weights = directions.balancing([claims[name].size for name in batch])
         direction = {name: probes[name] * weight for name, weight in zip(batch, weights)}
@@ -173,12 +178,15 @@ def _findings(comparison: Comparison) -> Iterator[tuple[Direction, dict[str, flo
         if finding and finding.outcome == "agrees":
             yield direction, shares, finding
             doubtful = [name for name in doubtful if name not in batch]
+            tied += [batch] * finding.splits_ties
     kinked = []
     for name in doubtful:
         finding = comparison.along({name: probes[name]})
         yield {name: probes[name]}, {name: claims[name].value}, finding
         kinked += [name] * finding.is_kink
-    if kinked:
+        tied += [[name]] * finding.splits_ties
+    if kinked or len(tied) > 1:  # a tie across inputs shows only when both move
+        kinked += [name for names in tied for name in names]
         yield from (with_shares(*result) for result in along_kinks(comparison, kinked))
     for name in gradients:
         if (step := directions.inward(point, name, seed)) is not None:

@@ -8,25 +8,25 @@ from gradcheck.judge.comparison import Comparison, Finding
 from gradcheck.judge.directions import signed, valid
 from gradcheck.layer import Array
 from gradcheck.oracle.point import Direction
+from gradcheck.spec.trees import joined, split_like
 
 BUDGET = 8  # directions an example
 
 
-def along_kinks(comparison: Comparison, names: Sequence[str]) -> Iterator[tuple[Direction, Finding]]:
+def along_kinks(
+    comparison: Comparison, names: Sequence[str]
+) -> Iterator[tuple[Direction, Finding]]:
     """Move equal entries together, and leave zeros alone; then close in on a single kink."""
     point = comparison.point
-    values = np.concatenate([point.values[name].ravel() for name in names])
-    ends = np.cumsum([point.values[name].size for name in names])
+    arrays = [point.values[name] for name in names]
+    values = joined(arrays)
     distinct, group = np.unique(values, return_inverse=True)
     speeds = signed(distinct.shape, point.example.seed + 1)[group]
 
     def moving(entries: Array) -> Direction:
         flat = np.zeros(len(values))
         flat[entries] = speeds[entries]
-        parts = (
-            (name, valid(point, name, part.reshape(point.values[name].shape)))
-            for name, part in zip(names, np.split(flat, ends))
-        )
+        parts = ((k, valid(point, k, part)) for k, part in zip(names, split_like(flat, arrays)))
         return {name: part for name, part in parts if part.any()}
 
     by_value = np.argsort(group, kind="stable")

@@ -22,6 +22,7 @@ class History:
     """What earlier examples taught about running one layer precisely."""
 
     interpreter: Interpreter = field(default_factory=Interpreter)
+    screen_fails: bool = False
     forward_leak: str = ""
     backward_leak: str | None = None  # None until it has been tried
 
@@ -33,7 +34,7 @@ class Panel:
         self.layer = layer  # the point's layer is another if there is a reference forward
         self.point = point
         self.history = history
-        self.screen: Screen | None = Screen(point) if screen else None
+        self.screen: Screen | None = Screen(point) if screen and not history.screen_fails else None
         self.judge: Oracle = Differences(point)
         self.method = Screen.name  # until the judge is consulted
         self.dtype = dtype  # the working precision, which the oracles may find to be coarser
@@ -49,7 +50,7 @@ class Panel:
         try:
             slope = self.screen.slope(direction, claim, inward)
         except Leak:
-            self.screen = None
+            self.screen, self.history.screen_fails = None, True
             return None
         if self._noted is None:
             self._note(self.screen)
@@ -79,9 +80,7 @@ class Panel:
         except Leak:  # the other side takes a branch that cannot run precisely
             return SINGULAR
 
-    def elsewhere(
-        self, point: Point, direction: Direction, claim: Claim, quick: bool
-    ) -> Slope:
+    def elsewhere(self, point: Point, direction: Direction, claim: Claim, quick: bool) -> Slope:
         """The slope at a neighbouring point. If `quick`, the screen's will do."""
         kinds = [Screen] * (quick and isinstance(self.judge, Differences)) + [type(self.judge)]
         for kind in kinds:

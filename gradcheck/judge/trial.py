@@ -72,7 +72,9 @@ def gradient_name(name: str) -> str:
     return f"d{name}"
 
 
-def run_forward(layer: Layer, inputs: Any, example: Example) -> tuple[list[Array], Pullback, Example]:
+def run_forward(
+    layer: Layer, inputs: Any, example: Example
+) -> tuple[list[Array], Pullback, Example]:
     """Also gives the example with its dy, whose shape only the outputs tell."""
     try:
         returned, pullback = native.run(layer, inputs, example.seed)
@@ -141,7 +143,9 @@ def _overwritten_inputs(layer: Layer, example: Example, used: Mapping[str, Any])
 def _differ(now: Any, before: Any) -> bool:
     if not isinstance(before, np.ndarray):
         return False
-    same = now.shape == before.shape and ((now == before).all() or now.tobytes() == before.tobytes())
+    same = now.shape == before.shape and (
+        (now == before).all() or now.tobytes() == before.tobytes()
+    )
     return not same
 
 
@@ -153,6 +157,6 @@ def describe(failure: BaseException) -> str:
     outside_libraries = [frame for frame in theirs if "site-packages" not in frame[0]]
     message = " ".join(str(failure).split())[:200]
     text = f"{type(failure).__name__}: {message}" if message else type(failure).__name__
-    for file, line in (outside_libraries[-1:] or theirs[:1]):
+    for file, line in outside_libraries[-1:] or theirs[:1]:
         text += f" ({Path(file).name}:{line})"
     return text

@@ -68,7 +68,9 @@ class Differences(Oracle):
         arithmetic = self._arithmetic(self._bits(self._step_bits, self.point.output_size))
         gradients, seen = self.point.pull_back_lifted(arithmetic)
         return {
-            name: np.zeros_like(x) if gradients.get(name) is None else arithmetic.lower(gradients[name])
+            name: np.zeros_like(x)
+            if gradients.get(name) is None
+            else arithmetic.lower(gradients[name])
             for name, x in self.point.values.items()
         }, seen.coarsest
 

@@ -119,7 +119,9 @@ class Point:
             raise Leak("the precise run gave outputs of another shape")
         return outputs, seen
 
-    def pull_back_lifted(self, arithmetic: Multiprecision) -> tuple[Mapping[str, Any], Observations]:
+    def pull_back_lifted(
+        self, arithmetic: Multiprecision
+    ) -> tuple[Mapping[str, Any], Observations]:
         """The layer's own backward, free of rounding."""
 
         def pull_back() -> Mapping[str, Any]:

@@ -92,7 +92,9 @@ class Richardson(Oracle):
         values = self.point.values
         longest = max(np.abs(v).max() for v in direction.values())
         extent = max(np.abs(values[k]).max(initial=0, where=v != 0) for k, v in direction.items())
-        reach = max(np.abs(values[k][v != 0] / v[v != 0]).max(initial=0) for k, v in direction.items())
+        reach = max(
+            np.abs(values[k][v != 0] / v[v != 0]).max(initial=0) for k, v in direction.items()
+        )
         rounding = self._epsilon * (self.point.output_size + claim.size * reach)
         first = 2.0 ** (math.frexp(max(extent, 1) / longest)[1] - 4)
         centrals, gaps, has_moved = Extrapolation((2, 4, 6)), Extrapolation((1, 2, 3)), False
@@ -105,7 +107,10 @@ class Richardson(Oracle):
                 return
             has_moved = has_moved or above != 0 or below != 0
             noise = rounding / step
-            central, gap = centrals.add((above - below) / 2 / step), gaps.add((above + below) / step)
+            central, gap = (
+                centrals.add((above - below) / 2 / step),
+                gaps.add((above + below) / step),
+            )
             yield Level(
                 Estimate(central.value, central.error + noise),
                 Estimate(gap.value, gap.error + 4 * noise),

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from gradcheck.diagnose import explain
-from gradcheck.diagnose.conditions import Survey
+from gradcheck.diagnose.survey import Survey
 from gradcheck.example import Example
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.trial import Stopped
@@ -19,6 +19,7 @@ from gradcheck.search.tally import Tally
 
 ATTEMPTS = 4  # times the budget, when examples fall outside the forward's domain
 UNSCREENED = 12  # one small example in this many goes straight to mpmath
+UNSCREENED_ELEMENTS = 400  # mpmath must judge every example, perhaps in cubic time
 SMALL, AFFORDABLE = 200, 5000  # numbers in an example
 
 
@@ -41,6 +42,8 @@ def audit_problem(
     for recipe in itertools.islice(plan, ATTEMPTS * max_examples):
         judgement = _judge(recipe, builder, tally, screen)
         tally.add(judgement)
+        if judge.history.screen_fails and not judge.history.forward_leak:
+            builder.elements = UNSCREENED_ELEMENTS
         in_domain += judgement.trial is not None or judgement.verdict != "inconclusive"
         # A lesser fault does not end the search, since it may hide a wrong formula.
         if in_domain == max_examples or judgement.verdict == "wrong":

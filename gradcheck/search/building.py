@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from gradcheck.errors import UsageError
 from gradcheck.example import Example, Layout
+from gradcheck.judge.directions import upstream
 from gradcheck.judge.trial import FORWARD_RAISED, Stopped, describe
 from gradcheck.layer import Array, Inputs, Problem
 from gradcheck.oracle import native
@@ -22,7 +23,6 @@ from gradcheck.spec.dtypes import limits
 from gradcheck.strategies.values import fill
 
 PARAMETER = Floats((), -4, 4)  # the range that a layer's own parameters are drawn from
-ELEMENTS = 6000  # a long axis is shortened to keep an example about this small
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,20 @@ class Builder:
         self.problem = problem
         self.axes = Axes(problem)
         self.landmarks = landmarks
-        self.strategies = {k: v for k, v in problem.inputs.items() if isinstance(v, st.SearchStrategy)}
+        self.elements = 6000  # long axes are shortened to keep an example about this small
+        self.strategies = {
+            k: v for k, v in problem.inputs.items() if isinstance(v, st.SearchStrategy)
+        }
 
     def build(self, recipe: Recipe) -> Example:
         """Raises `Stopped` if the layer cannot be built at these sizes and options."""
         values = {**self.problem.inputs, **recipe.options}
         wishes = dict(recipe.lengths)
         sizes = self.axes.resolve(wishes, values, exact=False)
-        if self.axes.elements(sizes) > ELEMENTS:
-            limit = max(ELEMENTS, 70 * self.axes.elements(self.axes.resolve({}, values, False)))
+        if self.axes.elements(sizes) > self.elements:
+            limit = max(
+                self.elements, 70 * self.axes.elements(self.axes.resolve({}, values, False))
+            )
             while self.axes.elements(sizes) > limit and max(wishes.values(), default=0) > SHORT:
                 longest = max(wishes, key=wishes.__getitem__)
                 wishes[longest] = wishes[longest] // 2 + 1
@@ -76,14 +81,18 @@ class Builder:
             raise Stopped("inconclusive", FORWARD_RAISED, example, describe(failure)) from None
         parameters = tuple(name for name in held if name not in inputs)
         for name in parameters:
-            inputs[name] = filler.floats(replace(PARAMETER, dtype=held[name].dtype), held[name].shape)
+            inputs[name] = filler.floats(
+                replace(PARAMETER, dtype=held[name].dtype), held[name].shape
+            )
         arrays = ("dy", *(k for k in self.problem.wrt if self._is_generated(k)), *parameters)
         layouts = {k: v for k, v in zip(arrays, itertools.cycle(recipe.layouts)) if v}
         return replace(example, parameters=parameters, layouts=layouts)
 
     def draw_options(self, count: int, seed: int) -> list[dict[str, Any]]:
         """Distinct settings of the hyperparameters, the simplest first: all, if there are few."""
-        return sample(st.fixed_dictionaries(self.strategies), count, seed) if self.strategies else [{}]
+        return (
+            sample(st.fixed_dictionaries(self.strategies), count, seed) if self.strategies else [{}]
+        )
 
     def options(self, example: Example) -> dict[str, Any]:
         return {name: example.inputs[name] for name in self.strategies}
@@ -137,7 +146,16 @@ class Builder:
             kept[name] = _overlaid(blank.inputs[name], example.inputs.get(name), offsets)
             if name in indices:
                 kept[name] = kept[name] % length(indices[name].below, sizes)
-        return self.with_values(replace(blank, layouts=example.layouts), kept)
+        altered = self.with_values(replace(blank, layouts=example.layouts), kept)
+        if altered and example.dy and (outputs := native.try_forward(self.problem.layer, altered)):
+            dy = (
+                _overlaid(
+                    new, old, [max(m - n, 0) * bool(skip) for m, n in zip(old.shape, new.shape)]
+                )
+                for new, old in zip(upstream(outputs, example.seed), example.dy)
+            )
+            return replace(altered, dy=tuple(dy)) if len(outputs) == len(example.dy) else altered
+        return altered
 
     def _derive(self, inputs: dict[str, Any], sizes: Mapping[str, int]) -> None:
         for name, declared in self.problem.inputs.items():
@@ -165,7 +183,9 @@ class _Filler:
         if isinstance(declared, Floats):
             return self.floats(declared, shape)
         if isinstance(declared, OneHot):
-            return np.eye(shape[-1], dtype=declared.dtype)[self.rng.integers(shape[-1], size=shape[:-1])]
+            return np.eye(shape[-1], dtype=declared.dtype)[
+                self.rng.integers(shape[-1], size=shape[:-1])
+            ]
         values = np.asarray(self.rng.integers(length(declared.below, sizes), size=shape))
         if values.size and self.rng.random() < 0.3:
             values.flat[-1] = values.flat[0]

@@ -42,7 +42,9 @@ def given_example(problem: Problem, dy: Any, seed: int) -> Example:
             )
     refuse_if_too_large(elements(Example(problem.inputs)))
     native.seed_generators(seed)
-    parameters = {k: v for k, v in problem.layer.parameters(problem.inputs).items() if k not in problem.inputs}
+    parameters = {
+        k: v for k, v in problem.layer.parameters(problem.inputs).items() if k not in problem.inputs
+    }
     layouts = {name: native.layout_of(problem.inputs[name]) for name in problem.wrt}
     return Example(
         {**problem.inputs, **parameters},
@@ -70,7 +72,7 @@ def _variants(first: Judgement, vary_dy: bool) -> list[Example]:
     if vary_dy and any(dy.size < 32 for dy in example.dy):
         # So few values may all have the one sign that the backward gets right.
         variants.append(replace(example, dy=tuple(-2 * dy for dy in example.dy)))
-    moves = {name: 0.25 for name in example.parameters}  # a gain of 1 hides its own omission
+    moves = dict.fromkeys(example.parameters, 0.25)  # a gain of 1 hides its own omission
     if first.at_kink:  # entries on a kink allow several gradients
         moves = dict.fromkeys(point.values, first.panel.precision.epsilon**0.25) | moves
     if moves:

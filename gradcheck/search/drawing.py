@@ -5,13 +5,16 @@ import functools
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from random import Random
 from typing import TypeVar
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity, configuration, errors
 from hypothesis import strategies as st
+from hypothesis.internal import constants_ast
+from hypothesis.internal.conjecture import providers
 
 from gradcheck.oracle.native import preserved_state
 
@@ -34,14 +37,22 @@ def search_settings(max_examples: int) -> hypothesis.settings:
 
 @contextmanager
 def quiet_hypothesis() -> Iterator[None]:
-    """Hypothesis writes a cache into the working folder even with no database."""
-    home = vars(configuration)["__hypothesis_home_directory"]  # it has a setter but no getter
-    configuration.set_hypothesis_home_dir(_scratch_folder())
-    try:
-        with preserved_state():
-            yield
-    finally:
-        configuration.set_hypothesis_home_dir(home)
+    """Keep Hypothesis out of the working folder, and its draws a function of the seed alone.
+
+    Left alone, it writes a cache even with no database, and draws constants from whichever modules
+    happen to be imported. It has no public switch for either.
+    """
+    overrides = [
+        (configuration, "__hypothesis_home_directory", _scratch_folder()),
+        (providers, "_get_local_constants", constants_ast.Constants),
+        (providers, "CONSTANTS_CACHE", {}),
+    ]
+    with preserved_state(), ExitStack() as stack:
+        for module, name, value in overrides:
+            if hasattr(module, name):
+                stack.callback(setattr, module, name, getattr(module, name))
+                setattr(module, name, value)
+        yield
 
 
 def sample(strategy: st.SearchStrategy[T], count: int, seed: int) -> list[T]:
@@ -67,7 +78,7 @@ def simplest(strategy: st.SearchStrategy[T], holds: Callable[[T], bool], seed: i
 
 
 @functools.cache
-def _scratch_folder() -> str:
+def _scratch_folder() -> Path:
     folder = tempfile.mkdtemp(prefix="gradcheck-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
+    return Path(folder)

@@ -56,7 +56,9 @@ def replay_spec(spec: Spec, example: Example) -> Report:
     def replay(problem: Problem) -> tuple[Report, Tally]:
         tally = Tally(judge := Judge(problem))
         tally.add(judge_stored(example, judge, Builder(problem)))
-        return explain(tally.report(), judge, [tally.fault]) if tally.fault else tally.report(), tally
+        return explain(
+            tally.report(), judge, [tally.fault]
+        ) if tally.fault else tally.report(), tally
 
     return _over_modes(spec, example.seed, replay, example.mode)
 
@@ -71,8 +73,12 @@ def _over_modes(
             problems = [problem for problem in adapt(spec) if mode in (None, problem.mode)]
             report = _merged([(problem.mode, *run(problem)) for problem in problems])
         except Unjudgeable as why:
-            report = Report("", "inconclusive", reason=str(why), notes=(why.guess,) * bool(why.guess))
-    return replace(report, name=spec.name or _name(spec.forward), location=_location(spec), seed=seed)
+            report = Report(
+                "", "inconclusive", reason=str(why), notes=(why.guess,) * bool(why.guess)
+            )
+    return replace(
+        report, name=spec.name or _name(spec.forward), location=_location(spec), seed=seed
+    )
 
 
 def _merged(runs: list[tuple[str, Report, Tally]]) -> Report:

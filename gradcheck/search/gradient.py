@@ -30,7 +30,9 @@ def gradient_of(spec: Spec, dy: Any) -> dict[str, Array]:
             return _entry_by_entry(point, Differences(point).central)
         except Leak as leak:
             cause, oracle = str(leak), Richardson(point)
-        gradients = _entry_by_entry(point, lambda direction: oracle.slope(direction, NO_CLAIM).value)
+        gradients = _entry_by_entry(
+            point, lambda direction: oracle.slope(direction, NO_CLAIM).value
+        )
     warnings.warn(f"Richardson differences stood in for mpmath: {cause}.", stacklevel=3)
     return gradients
 
@@ -51,7 +53,9 @@ def _point(spec: Spec, dy: Any) -> Point:
     try:
         outputs, _, _ = run_forward(problem.layer, native.fresh_inputs(example), example)
     except Stopped as stop:
-        raise UsageError(f"There is no gradient here: {stop.reason} {stop.detail}".strip()) from None
+        raise UsageError(
+            f"There is no gradient here: {stop.reason} {stop.detail}".strip()
+        ) from None
     outputs = [np.asarray(y, float) for y in outputs]
     return Point(problem.layer, example, dict.fromkeys(names, FREE), outputs, Interpreter())
 

@@ -25,6 +25,7 @@ GENERIC = ("generic",)
 SPECIAL = [regime for regime in REGIMES if regime != "generic"]
 LAYOUTS: tuple[Layout | None, ...] = (None, "transposed", "strided")
 MOST_OPTIONS = 200
+LONGEST = 300  # past any block of 128 or 256, and past what a byte can index
 
 
 class Plan:
@@ -55,7 +56,8 @@ class Plan:
             yield Recipe(seed, lengths, regimes, chosen, layouts, echo=index % 11 == 8)
 
     def _shapes(self) -> Iterator[Theme]:
-        yield from ((lengths, GENERIC) for lengths in self._lengths())
+        for lengths in self._lengths():  # on the longest axes, the extremes lie at the very ends
+            yield lengths, ("ascending",) if LONGEST in lengths.values() else GENERIC
         while True:
             yield self._short_lengths(1), (self.random.choice(list(REGIMES)), "generic")
 
@@ -68,7 +70,7 @@ class Plan:
         for length in (67, 1):
             yield from ({**unequal, axis: length} for axis in self.axes)
         yield from (dict.fromkeys(self.axes, length) for length in (1, 3))
-        for length in (*(block + 3 for block in blocks), 32, 17, 131, 2):
+        for length in (*(block + 3 for block in blocks), 32, LONGEST, 17, 2):
             yield from (self._short_lengths(2) | {axis: length} for axis in self.axes)
         yield from (dict.fromkeys(self.axes, length) for length in (SHORT, SHORT + 1))
 

@@ -1,9 +1,9 @@
 """From the first failing example to one that a person can check by hand."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from hypothesis import strategies as st
@@ -14,6 +14,9 @@ from gradcheck.layer import Array
 from gradcheck.search.building import Builder
 from gradcheck.search.drawing import simplest
 from gradcheck.search.limits import elements
+from gradcheck.spec.trees import joined, split_like
+
+Place: TypeAlias = str | int  # the name of an input, or the index of a dy
 
 BUDGET = 150  # small examples; a count and not a clock, so that every machine ends alike
 LEGIBLE = 12  # entries of an array that are worth simplifying one by one
@@ -66,33 +69,36 @@ class Shrinker:
         example = self.best.example
         if length >= example.sizes[axis]:
             return False
-        cut = self.builder.altered(example, {axis: length}, skip={axis: skip})
+        cut = self.builder.altered(example, {axis: length}, skip={axis: skip} if skip else None)
         return cut is not None and cut.sizes[axis] < example.sizes[axis] and self._accept(cut)
 
     def _values(self) -> None:
-        places: list[str | int] = [*range(len(self.best.example.dy))]
-        places += self.builder.editable(self.best.example)
-        for place in places:
-            any(self._set(place, values) for values in _simpler(self._get(place)))
-        for place in (place for place in places if 1 < self._get(place).size <= LEGIBLE):
-            for index in np.ndindex(self._get(place).shape):
-                for simple in _simpler(self._get(place)[index]):
-                    values = self._get(place)
-                    values[index] = simple
-                    if self._set(place, values):
+        """All inputs at once, which keeps the ties between them; then each; then each entry."""
+        names = self.builder.editable(self.best.example)
+        places: list[Place] = [*range(len(self.best.example.dy)), *names]
+        for group in [names] * (len(names) > 1) + [[place] for place in places]:
+            any(self._set(group, values) for values in _simpler(self._get(group)))
+        for place in (place for place in places if 1 < self._get([place]).size <= LEGIBLE):
+            for index in range(self._get([place]).size):
+                values = self._get([place])
+                for simple in _simpler(values[index : index + 1].copy()):
+                    values[index : index + 1] = simple
+                    if self._set([place], values):
                         break
 
-    def _get(self, place: str | int) -> Array:
-        example = self.best.example
-        return np.array(example.dy[place] if isinstance(place, int) else example.inputs[place], float)
+    def _get(self, places: Sequence[Place]) -> Array:
+        return joined([self._array(place) for place in places])
 
-    def _set(self, place: str | int, values: Array) -> bool:
+    def _set(self, places: Sequence[Place], values: Array) -> bool:
         example = self.best.example
-        if isinstance(place, str):
-            return self._accept(self.builder.with_values(example, {place: values}))
-        dy = list(example.dy)
-        dy[place] = values.astype(dy[place].dtype)
-        return self._accept(replace(example, dy=tuple(dy)))
+        parts = dict(zip(places, split_like(values, [self._array(place) for place in places])))
+        dy = tuple(parts.get(i, old).astype(old.dtype) for i, old in enumerate(example.dy))
+        changes = {name: part for name, part in parts.items() if isinstance(name, str)}
+        return self._accept(self.builder.with_values(replace(example, dy=dy), changes))
+
+    def _array(self, place: Place) -> Array:
+        example = self.best.example
+        return example.dy[place] if isinstance(place, int) else example.inputs[place]
 
     def _accept(self, example: Example | None) -> bool:
         failure = self._failure(example)
@@ -111,13 +117,12 @@ class Shrinker:
         if first.error is None or found.error is None:
             return found if first.error is found.error else None
         # An epsilon guard must not shrink into a 100% error at zero, nor the reverse.
-        return found if first.error / 30 <= found.error <= first.error * 30 else None
+        return found if first.error / 300 <= found.error <= first.error * 30 else None
 
 
 def _simpler(values: Array) -> Iterator[Array]:
     """Plainer values, the plainest first, up to these themselves."""
-    values = np.asarray(values)
-    ranks = np.unique(values, return_inverse=True)[1].reshape(values.shape)
+    ranks = np.unique(values, return_inverse=True)[1]
     candidates = itertools.chain(
         [np.ones_like(values), ranks + 1.0, np.sign(values), np.round(values)],
         (_with_digits(values, digits) for digits in (1, 2, 3, 5, 8, 11)),
@@ -133,4 +138,4 @@ def _simpler(values: Array) -> Iterator[Array]:
 
 def _with_digits(values: Array, digits: int) -> Array:
     """Rounded in decimal, so that they print as short as they are."""
-    return np.reshape([float(f"{value:.{digits}g}") for value in values.flat], values.shape)
+    return np.array([float(f"{value:.{digits}g}") for value in values.tolist()])

@@ -1,11 +1,13 @@
 """The judgements on many examples, summed up as one report."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from statistics import mode
 
+from gradcheck.judge.comparison import NEGLIGIBLE
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.trial import FORWARD_RAISED, REFUSED, gradient_name
-from gradcheck.report import FAULTS, WORST_FIRST, Report, Verdict
+from gradcheck.report import WORST_FIRST, Report, Verdict
 
 ENOUGH = 0.1  # the share of examples that must be judged
 
@@ -17,7 +19,7 @@ class Tally:
         self.set_aside_for: Counter[str] = Counter()
         self.details: dict[str, str] = {}  # of the first example set aside for each reason
         self.sensitivity: dict[str, float] = {}
-        self.unjudged: dict[str, str] = {}  # gradients that a passing example left out, and why
+        self.unjudged: defaultdict[str, list[str]] = defaultdict(list)  # why, for each gradient
         self.error = 0.0
         self.fault: Judgement | None = None
 
@@ -27,7 +29,7 @@ class Tally:
             self.details.setdefault(judgement.reason, judgement.detail)
             return
         self.judged_by[judgement.method] += 1
-        if judgement.verdict in FAULTS:
+        if judgement.is_fault:
             faults = filter(None, (self.fault, judgement))
             self.fault = min(faults, key=lambda fault: WORST_FIRST.index(fault.verdict))
             return
@@ -36,7 +38,7 @@ class Tally:
             self.sensitivity[name] = min(seen, self.sensitivity.get(name, math.inf))
         for name in self.judge.names(judgement.example):
             if name not in judgement.sensitivity and judgement.example.inputs[name].size:
-                self.unjudged.setdefault(name, judgement.reason)
+                self.unjudged[name].append(judgement.reason)
 
     def report(self) -> Report:
         """All but the explanation of a fault."""
@@ -50,8 +52,9 @@ class Tally:
         if verdict != "pass" and problem.guess:
             verdict, notes = "inconclusive", [*notes, problem.guess]
         seen = [seen for seen in self.sensitivity.values() if seen < 1]
-        if verdict == "pass" and not seen and not self.fault:
-            notes.append("The true gradient was zero, or lost in rounding, at every example.")
+        unseen = [gradient_name(name) for name, seen in self.sensitivity.items() if seen >= 1]
+        if verdict == "pass" and unseen and not self.fault:
+            notes.append(f"Zero to within rounding at every example: {', '.join(unseen)}.")
         return Report(
             name="",
             verdict=verdict,
@@ -83,8 +86,11 @@ class Tally:
                 f"only {judged} of {judged + set_aside} examples could be judged: {why}. "
                 "Declare the domain, with min, max or sizes"
             )
-        for name in (name for name in self.unjudged if name not in self.sensitivity):
-            return "inconclusive", f"{gradient_name(name)} could not be judged: {self.unjudged[name]}"
+        if self.set_aside_for[NEGLIGIBLE] > judged:
+            return "inconclusive", f"too little could be judged: {NEGLIGIBLE}"
+        for name, reasons in self.unjudged.items():
+            if len(reasons) > (1 - ENOUGH) * judged or reasons.count(NEGLIGIBLE) > judged / 2:
+                return "inconclusive", f"{gradient_name(name)} could not be judged: {mode(reasons)}"
         if self.judge.problem.doubt:
             return "inconclusive", self.judge.problem.doubt
         return "pass", ""

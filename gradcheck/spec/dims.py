@@ -42,7 +42,9 @@ def validate_sizes(sizes: Mapping[str, Size]) -> None:
             end is None or isinstance(end, str) or (isinstance(end, int) and end >= 0)
             for end in ends
         )
-        if not valid or (isinstance(ends[0], int) and isinstance(ends[1], int) and ends[0] > ends[1]):
+        if not valid or (
+            isinstance(ends[0], int) and isinstance(ends[1], int) and ends[0] > ends[1]
+        ):
             raise UsageError(
                 f"sizes[{axis!r}] is {size!r}. Give a length such as 3, or a (least, most) pair "
                 'such as (2, None) or ("kernel+1", 9).'
@@ -78,7 +80,9 @@ def _parse(term: str) -> ast.expr:
 def _is_arithmetic(node: ast.expr) -> bool:
     if isinstance(node, ast.BinOp):
         return type(node.op) in OPERATORS and all(map(_is_arithmetic, (node.left, node.right)))
-    return isinstance(node, ast.Name) or (isinstance(node, ast.Constant) and type(node.value) is int)
+    return isinstance(node, ast.Name) or (
+        isinstance(node, ast.Constant) and type(node.value) is int
+    )
 
 
 def _evaluate(node: ast.expr, sizes: Mapping[str, int]) -> int:

@@ -18,7 +18,9 @@ def float_dtype(dtype: Any) -> np.dtype[Any]:
     name = getattr(dtype, "__name__", str(dtype)).rpartition(".")[2]
     name = {"float": "float64", "complex": "complex128"}.get(name, name)
     if name not in REAL + COMPLEX:
-        raise UsageError(f"dtype {dtype!r} is not supported. Use one of {', '.join(REAL + COMPLEX)}.")
+        raise UsageError(
+            f"dtype {dtype!r} is not supported. Use one of {', '.join(REAL + COMPLEX)}."
+        )
     if name == "bfloat16":
         try:
             import_module("ml_dtypes")  # teaches NumPy the name

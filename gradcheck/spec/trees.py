@@ -1,7 +1,11 @@
 """Nested lists and dicts of values, as flat mappings with names like "layers[0].w"."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
+
+from gradcheck.layer import Array
 
 
 def leaves(tree: Any, name: str, is_leaf: Callable[[Any], bool]) -> dict[str, Any]:
@@ -34,3 +38,14 @@ def children(tree: Any, name: str) -> Iterator[tuple[Any, str, Any]]:
     elif isinstance(tree, list | tuple):
         for index, child in enumerate(tree):
             yield index, f"{name}[{index}]", child
+
+
+def joined(arrays: Sequence[Array]) -> Array:
+    """The entries of several arrays as one float64 vector."""
+    return np.concatenate([np.asarray(array, float).ravel() for array in arrays])
+
+
+def split_like(vector: Array, arrays: Sequence[Array]) -> list[Array]:
+    """The reverse of `joined`."""
+    parts = np.split(vector, np.cumsum([array.size for array in arrays]))
+    return [part.reshape(array.shape) for part, array in zip(parts, arrays)]
