@@ -1,7 +1,6 @@
 """`Lifted`: an array that looks like NumPy's to the user's code, and computes by the table."""
 
 import functools
-import inspect
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +11,7 @@ import numpy as np
 
 from gradcheck.layer import Array
 from gradcheck.precise import bytecode
-from gradcheck.precise.table import OPERATIONS, Rule, name_of
+from gradcheck.precise.table import OPERATIONS, Rule, call, name_of
 from gradcheck.precise.watch import active, leak, note_precision, unsupported
 
 if TYPE_CHECKING:
@@ -268,29 +267,6 @@ def lifted(value: Any, beside: Any = None) -> Any:
     if isinstance(value, Lifted):
         return value
     return beside.arithmetic.constant(value) if isinstance(beside, Lifted) else constant(value)
-
-
-def call(name: str, args: Sequence[Any], options: dict[str, Any]) -> Any:
-    """Apply a rule of the table. `out=` is handled here, and an unknown option is refused."""
-    function = OPERATIONS[name]
-    out = None if name == "numpy.ufunc.__call__" else options.pop("out", None)
-    try:
-        result = function(*args, **options)
-    except TypeError:
-        _require_signature(name, function, args, options)
-        raise
-    if out is None:
-        return result
-    out = out[0] if type(out) is tuple else out
-    out[...] = result
-    return out
-
-
-def _require_signature(name: str, function: Rule, args: Any, options: dict[str, Any]) -> None:
-    try:
-        inspect.signature(function).bind(*args, **options)
-    except TypeError as mismatch:
-        raise unsupported(f"this call of {name} ({mismatch})") from None
 
 
 @functools.lru_cache(maxsize=256, typed=True)

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.precise.array import Lifted, call, constant, holds_lifted, operand
+from gradcheck.precise.array import Lifted, constant, holds_lifted, operand
 from gradcheck.precise.rules.loops import vectorized
-from gradcheck.precise.table import OPERATIONS, Rule, name_of, original
+from gradcheck.precise.table import OPERATIONS, Rule, call, name_of, original
 from gradcheck.precise.watch import RUN, is_user_code
 from gradcheck.spec.dtypes import is_real
 
@@ -27,6 +27,7 @@ BUFFERS = {
         *("empty", "full", "ones", "zeros", "empty_like", "full_like", "ones_like", "zeros_like"),
     )
 }
+CONSUMERS = {"math.fsum", "numpy.fromiter"}  # of an iterator, which hides its lifted items
 
 
 def stand_in(value: Any) -> Any:
@@ -76,14 +77,15 @@ class _Function:
     def __call__(self, *args: Any, **options: Any) -> Any:
         if RUN.get() is None:
             return self._function(*args, **options)
-        if holds_lifted(args) or (options and holds_lifted(list(options.values()))):
-            if type(self._function) is np.ufunc and (options or len(args) > self._function.nin):
-                out = {"out": args[self._function.nin :]} if len(args) > self._function.nin else {}
-                inputs = (self._function, *args[: self._function.nin])
-                return call("numpy.ufunc.__call__", inputs, options | out)
-            return call(self._name, args, options)
-        result = self._function(*args, **options)
-        return _buffer(result) if self._name in BUFFERS else result
+        if self._name in CONSUMERS and args:
+            args = (list(args[0]), *args[1:])
+        if not (holds_lifted(args) or (options and holds_lifted(list(options.values())))):
+            result = self._function(*args, **options)
+            return _buffer(result) if self._name in BUFFERS else result
+        if type(self._function) is np.ufunc and (options or len(args) > self._function.nin):
+            # NumPy sorts out a ufunc's options, and then comes to the table by itself.
+            return self._function(*map(_unlisted, args), **options)
+        return call(self._name, args, options)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._function, name)
@@ -130,6 +132,10 @@ class _Vectorize(np.vectorize):
         if self.signature or self.excluded or not holds_lifted([*args, *options.values()]):
             return super().__call__(*args, **options)
         return vectorized(stand_in(self.pyfunc), *args, **options)
+
+
+def _unlisted(value: Any) -> Any:
+    return operand(value) if holds_lifted(value) else value
 
 
 def _buffer(array: Any) -> Any:

@@ -162,6 +162,7 @@ NUMPY = {
     ],
     "bincount": ["f(np.arange(n) % 2, v, 3)", "f(np.arange(n), weights=v)"],
     "apply_along_axis": ["f(np.sum, 1, t)", "f(lambda line: np.outer(line, line), 1, t)"],
+    "fromiter": ["f((2 * p for p in v), float)"],
     "ndenumerate": ["[value for _, value in f(x)]"],
 }
 
@@ -227,8 +228,9 @@ CASES = {
         "acosh": ["f(1 + s)"],
         "atan2 copysign fmod hypot ldexp log pow": ["f(s, 3)"],
         "dist": ["f(v, x[0])"],
-        "fsum": ["f(v)"],
+        "fsum": ["f(v)", "f(p * p for p in v)"],
     },
+    "numpy.random": {"normal": ["np.random.seed(0) or f(x, u)", "np.random.seed(0) or f(0, s, 3)"]},
     "scipy.fft": FFT,
     "scipy.special": {
         "cbrt erf erfc exp2 expit expm1 exprel i0 i1 j0 j1 log_expit log_ndtr ndtr softplus": [
@@ -274,5 +276,9 @@ IDIOMS = [
     "math.floor(v[0]), math.ceil(v[0]), math.trunc(float(v[0])), max(v), sum(v), sorted(v), s in v",
     "np.vectorize(math.erf)(x), np.vectorize(lambda p, q: p * q if p > 0 else q)(x, q=v)",
     "np.r_[v, w], np.r_[x, y], np.c_[x, x[:, 0]], np.r_[:3]",
+    "x.sum(0, None, None, True), np.transpose(a=x), np.tile(A=x, reps=2), np.exp([s], dtype=float)",
+    "np.dot(x, a, np.zeros_like(y)), np.clip(y, 0, 1, y), x.take([0], 0, np.zeros_like(u[:1]))",
+    "np.exp(x, where=x > 0, out=np.zeros(x.shape, x.dtype)), np.concatenate([v], 0, v * 0)",
+    "np.sum(v[:0]), v[:0] @ v[:0], np.sort(v[:0]), np.prod(v[:0]), np.exp(x.T).strides",
     "copy.copy(x), copy.deepcopy([x, s])",
 ]

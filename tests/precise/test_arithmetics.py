@@ -36,8 +36,8 @@ def test_poles_and_infinities_are_numpys(arithmetic, name, arity):
     function = on_edges(name, arity)
     with np.errstate(all="ignore"):
         expected = function(EDGES)
-    if name == "numpy.power" and arithmetic is MP:  # NumPy has two answers for (-inf) ** 0.5
-        expected[0, EDGES == 0.5] = np.power(-np.inf, 0.5)
+        if name == "numpy.power" and arithmetic is MP:  # NumPy has two answers for (-inf) ** 0.5
+            expected[0, EDGES == 0.5] = np.power(-np.inf, 0.5)
     y, _ = run(arithmetic, function, EDGES)
     np.testing.assert_allclose(arithmetic.lower(y), expected, rtol=1e-12, atol=1e-305)
 

@@ -36,4 +36,9 @@ def apply_along_axis(func1d: Rule, axis: int, arr: Any, *args: Any, **options: A
     return np.moveaxis(result, list(new), list(new - len(outer) + axis % lines.ndim))
 
 
-rules(ndenumerate=lambda arr: zip(np.ndindex(arr.shape), arr.flat))
+rules(
+    fromiter=lambda items, dtype, count=-1: operand(items if count < 0 else items[:count]).astype(
+        dtype
+    ),
+    ndenumerate=lambda arr: zip(np.ndindex(arr.shape), arr.flat),
+)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.precise.array import FLOAT64, Lifted, LiftedArray, call
-from gradcheck.precise.table import OPERATIONS, Rule
+from gradcheck.precise.array import FLOAT64, Lifted, LiftedArray
+from gradcheck.precise.table import OPERATIONS, Rule, call
 from gradcheck.precise.watch import unsupported
 
 BINARY = {
@@ -33,9 +33,9 @@ UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute"}
 # Methods that are the NumPy function of the same name, and those that only move elements.
 FUNCTIONS = """
     all any argmax argmin argpartition argsort astype clip conj conjugate cumprod cumsum dot max
-    mean min nonzero prod put round searchsorted std sum trace var
+    mean min nonzero prod put round searchsorted std sum take trace var
 """
-MOVES = "compress diagonal flatten ravel repeat reshape squeeze swapaxes take transpose"
+MOVES = "diagonal flatten ravel repeat reshape squeeze swapaxes transpose"
 RAW_MEMORY = "__dlpack__ __reduce_ex__ byteswap dump dumps getfield resize setfield tobytes tofile"
 
 NUMBERS = (Lifted, float, int, np.ndarray, np.generic, complex, list, tuple)

@@ -47,7 +47,7 @@ rules(
     log=_in_double(lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base)),
     hypot=_in_double(lambda *sides: np.linalg.norm(operand(sides))),
     dist=lambda p, q: np.linalg.norm(operand(p).astype(FLOAT64) - operand(q)),
-    fsum=lambda values: operand(list(values)).astype(FLOAT64).sum(),
+    fsum=lambda values: operand(values).astype(FLOAT64).sum(),
 )
 
 
@@ -107,6 +107,13 @@ rules(
     betaln=_log_beta,
     **{name: OPERATIONS[f"numpy.{name}"] for name in ("cbrt", "exp2", "expm1", "log1p")},
 )
+
+
+@rule("normal", "numpy.random")
+def normal(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    loc, scale = operand(loc).astype(FLOAT64), operand(scale).astype(FLOAT64)
+    shape = np.broadcast_shapes(loc.shape, scale.shape) if size is None else size
+    return loc + scale * np.random.standard_normal(shape)
 
 
 def _standardised(function: Rule, x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Any:
