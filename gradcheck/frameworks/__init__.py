@@ -1,7 +1,12 @@
-"""PyTorch and JAX, and the checks beyond the first gradient, as problems for the one engine."""
+"""PyTorch and JAX, and the checks beyond the first gradient, as problems for the one engine.
+
+`torch`, `jax` and `numpy` each turn a Spec into a `Program`, and `variants` wraps any program.
+"""
 
 from importlib import import_module
+from importlib.util import find_spec
 
+from gradcheck.errors import UsageError
 from gradcheck.frameworks.detect import finds, framework_of
 from gradcheck.layer import Problem
 from gradcheck.spec import Spec
@@ -11,7 +16,28 @@ __all__ = ["adapt", "finds"]
 
 def adapt(spec: Spec) -> list[Problem] | None:
     """One problem for each mode of the layer, or None if the NumPy adapters serve it."""
+    # These two import the NumPy adapters, which import this package.
+    from gradcheck.frameworks.numpy import needs_variants
+    from gradcheck.frameworks.variants import variants
+
     framework = framework_of(spec)
-    if framework == "numpy":
+    if framework == "numpy" and not needs_variants(spec):
         return None
-    return list(import_module(f"gradcheck.frameworks.{framework}").adapt(spec))
+    if framework != "numpy":
+        _require_framework(spec, framework)
+    problems = import_module(f"gradcheck.frameworks.{framework}").problems(spec)
+    return [variant for problem in problems for variant in variants(problem, spec)]
+
+
+def _require_framework(spec: Spec, framework: str) -> None:
+    if find_spec(framework) is None:
+        raise UsageError(f'{framework} is not installed. Run: pip install "gradcheck[{framework}]"')
+    if spec.backward or spec.double_backward or callable(spec.jvp):
+        raise UsageError(
+            f"{framework} supplies the derivatives of its own layers. Pass the forward alone, "
+            "with order=2 or jvp=True for the further checks."
+        )
+    if not callable(spec.forward):
+        raise UsageError(
+            f"The forward is {spec.forward!r}, which cannot be called. Pass a function."
+        )

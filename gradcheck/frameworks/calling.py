@@ -1,0 +1,67 @@
+"""Passing named inputs to functions that may take them by position only."""
+
+import inspect
+from collections.abc import Callable, Hashable
+from typing import Any, TypeAlias
+
+from gradcheck.errors import UsageError
+from gradcheck.layer import Inputs
+
+Arrangement: TypeAlias = Callable[[Inputs], tuple[tuple[Any, ...], dict[str, Any]]]
+
+
+def signature_of(function: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):  # compiled, with no signature to read
+        return None
+
+
+def arrangement(signature: inspect.Signature | None, names: list[str]) -> Arrangement:
+    """Pass inputs by name where the names fit, and else in their declared order."""
+    if signature is not None and _takes_by_name(signature, names):
+
+        def by_name(inputs: Inputs) -> tuple[tuple[Any, ...], dict[str, Any]]:
+            bound = signature.bind(**{name: inputs[name] for name in names})
+            return bound.args, bound.kwargs
+
+        return by_name
+    if signature is not None:
+        try:
+            signature.bind(*names)
+        except TypeError as mismatch:
+            raise UsageError(
+                f"The forward takes {signature}, so it cannot be called with "
+                f"({', '.join(names)}): {mismatch}. Make the keys of inputs match its parameters."
+            ) from None
+    return lambda inputs: (tuple(inputs[name] for name in names), {})
+
+
+def cache_key(value: Any) -> Hashable:
+    """Tells hyperparameters apart, even 1 from 1.0 and those that cannot be hashed."""
+    plain = isinstance(value, int | float | complex | str | list | tuple | dict | set)
+    return (type(value), repr(value)) if plain else _Identity(value)
+
+
+class _Identity:
+    """Holds its object, so that no later one can reuse the id."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+def _takes_by_name(signature: inspect.Signature, names: list[str]) -> bool:
+    kinds = {parameter.kind for parameter in signature.parameters.values()}
+    if inspect.Parameter.VAR_POSITIONAL in kinds and not set(names) & set(signature.parameters):
+        return False  # (*args, **kwargs) is a wrapper that says nothing of the names
+    try:
+        signature.bind(**dict.fromkeys(names))
+    except TypeError:
+        return False
+    return True

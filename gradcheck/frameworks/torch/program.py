@@ -1,0 +1,162 @@
+"""A torch target as a layer: autograd is its backward."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.utils import _pytree as pytree
+
+from gradcheck.frameworks import program
+from gradcheck.frameworks.program import Program, is_array, is_precise, split_upstream
+from gradcheck.frameworks.torch.state import seeded
+from gradcheck.frameworks.torch.targets import Target
+from gradcheck.frameworks.torch.tensors import (
+    is_inexact,
+    require_dense,
+    strided_copy,
+    to_array,
+    to_tensor,
+)
+from gradcheck.frameworks.torch.trace import Trace
+from gradcheck.layer import Array, BrokenContract, Inputs, Pullback
+
+# How autograd says that a backward broke its contract.
+BREACHES = ("returned an invalid gradient", "incorrect number of gradients", "different than None")
+
+
+@dataclass(frozen=True)
+class TorchProgram(Program):
+    target: Target
+    fixed: frozenset[str]  # the inputs that are not differentiated
+    device: torch.device
+    devices: Mapping[str, torch.device]  # of the inputs that were given as tensors
+    is_gradient: bool = False
+
+    def parameters(self, inputs: Inputs) -> dict[str, Array]:
+        held = self.target.parameters(_Run(self, inputs).values)
+        return {name: to_array(tensor).copy() for name, tensor in held.items()}
+
+    def gradient(self) -> Program:
+        return replace(self, is_gradient=True)
+
+    def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
+        run = _Run(self, inputs)
+        forward = self._bind(run.values, run.leaves)
+        with run.running():
+            outputs = forward()
+
+        def pullback(dy: Sequence[Any]) -> Mapping[str, Any]:
+            upstream = [run.tensor(part, y.device) for part, y in zip(dy, outputs)]
+            arguments = [*((inputs[k], v) for k, v in run.values.items()), *zip(dy, upstream)]
+            with run.showing_writes(arguments), run.running():
+                gradients = _gradients(outputs, list(run.leaves.values()), upstream)
+            return {name: run.array(gradient) for name, gradient in zip(run.leaves, gradients)}
+
+        return [run.array(y) for y in outputs], pullback
+
+    def push(self, inputs: Inputs, tangents: Inputs) -> list[Any]:
+        run = _Run(self, inputs)
+        moves = {name: run.tensor(v, run.values[name].device) for name, v in tangents.items()}
+        with forward_ad.dual_level():
+            with run.running():
+                duals = {k: forward_ad.make_dual(run.values[k], v) for k, v in moves.items()}
+            forward = self._bind(run.values | duals, run.leaves)
+            with run.running():
+                pairs = map(forward_ad.unpack_dual, forward())
+                pushed = [torch.zeros_like(y) if dy is None else dy for y, dy in pairs]
+            return [run.array(tangent) for tangent in pushed]
+
+    def _bind(self, values: Inputs, leaves: Mapping[str, Tensor]) -> Callable[[], list[Tensor]]:
+        values, upstream = split_upstream(values) if self.is_gradient else (values, [])
+        call = self.target.bind(values)
+        if not self.is_gradient:
+            return lambda: _outputs(call())
+
+        def backward() -> list[Tensor]:
+            wanted = [leaf for name, leaf in leaves.items() if name in values]
+            gradients = _gradients(_outputs(call()), wanted, upstream, create_graph=True)
+            return [torch.zeros_like(x) if g is None else g for x, g in zip(wanted, gradients)]
+
+        return backward
+
+
+class _Run:
+    """The tensors of one run. In a precise run, a trace holds their values."""
+
+    def __init__(self, layer: TorchProgram, inputs: Inputs) -> None:
+        self.trace = Trace() if is_precise(list(inputs.values())) else None
+        self.device = layer.device
+        self.seed = int(np.random.randint(2**31))  # the engine seeds NumPy for each example
+        self.leaves: dict[str, Tensor] = {}
+        self.values = dict(inputs)
+        for name, value in inputs.items():
+            if is_array(value):
+                wanted = name not in layer.fixed and program.is_inexact(value)
+                device = layer.devices.get(name, layer.device)
+                self.values[name] = self.tensor(value, device, name if wanted else None)
+
+    def tensor(self, array: Any, device: torch.device, leaf: str | None = None) -> Tensor:
+        """A copy, and so no leaf: the forward may work in place."""
+        lifted = self.trace is not None and is_precise([array])
+        source = Trace.placeholder(array) if lifted else to_tensor(array)
+        with torch.inference_mode(False):  # which also turns gradients on
+            if leaf is not None:
+                source = self.leaves[leaf] = source.to(device, copy=source.is_inference())
+                source.requires_grad_()
+            tensor = strided_copy(source, device)
+        if self.trace and lifted:
+            self.trace.shadows.write(tensor, array)
+        return tensor
+
+    def array(self, tensor: Tensor | None) -> Any:
+        if tensor is None:
+            return None
+        if self.trace:
+            return self.trace.result(tensor)
+        return to_array(tensor.to_dense() if tensor.is_sparse else tensor).copy()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self.seed += 1  # the backward should not meet the forward's random numbers again
+        tracing = self.trace.active() if self.trace else nullcontext()
+        with seeded(self.seed, self.device), torch.inference_mode(False), tracing:
+            yield
+
+    @contextmanager
+    def showing_writes(self, arguments: list[tuple[Any, Any]]) -> Iterator[None]:
+        """Copy back each tensor that the body changes. A kernel's writes bump no version."""
+        native = [] if self.trace else [(a, t) for a, t in arguments if is_array(a)]
+        before = [to_array(tensor).tobytes() for _, tensor in native]
+        yield
+        for (array, tensor), old in zip(native, before):
+            if (now := to_array(tensor)).tobytes() != old:
+                array[...] = now
+
+
+def _outputs(returned: Any) -> list[Tensor]:
+    """Like torch's own checker, leave out statistics that are marked as not differentiable."""
+    tensors = [part for part in pytree.tree_leaves(returned) if isinstance(part, Tensor)]
+    floats = [y for y in tensors if is_inexact(require_dense(y, "The output"))]
+    return [y for y in floats if y.requires_grad] or floats
+
+
+def _gradients(
+    outputs: list[Tensor], leaves: list[Tensor], dy: list[Tensor], create_graph: bool = False
+) -> Sequence[Tensor | None]:
+    pairs = [(y, part) for y, part in zip(outputs, dy) if y.requires_grad]
+    if not pairs:
+        return [None] * len(leaves)
+    tracked, upstream = zip(*pairs)
+    try:
+        return torch.autograd.grad(
+            tracked, leaves, upstream, create_graph=create_graph, allow_unused=True
+        )
+    except RuntimeError as failure:
+        if any(breach in str(failure) for breach in BREACHES):
+            raise BrokenContract(str(failure)) from None
+        raise

@@ -1,0 +1,20 @@
+"""ATen operations as NumPy calls on lifted arrays. torch's own decompositions supply the rest.
+
+A rule takes an operation's arguments, with arrays for tensors, and serves all its overloads. It
+returns None for a result that it does not compute.
+"""
+
+from gradcheck.frameworks.torch.rules import elementwise, indexing, linalg, nn, reductions
+from gradcheck.frameworks.torch.rules.decompositions import DECOMPOSITIONS
+from gradcheck.frameworks.torch.rules.moves import MOVES, move
+
+__all__ = ["DECOMPOSITIONS", "LOOKS_AT_SHAPE", "MOVES", "RULES", "move"]
+
+RULES = elementwise.RULES | reductions.RULES | indexing.RULES | linalg.RULES | nn.RULES
+
+_LOOKS_AT_SHAPE = """
+    _unsafe_view empty_like full_like is_same_size new_empty new_empty_strided new_full new_ones
+    new_zeros ones_like rand_like randint_like randn_like record_stream unsafe_split
+    unsafe_split_with_sizes zeros_like _new_zeros_with_same_feature_meta _has_same_storage_numel
+"""
+LOOKS_AT_SHAPE = frozenset(_LOOKS_AT_SHAPE.split())

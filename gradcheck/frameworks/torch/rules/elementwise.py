@@ -1,0 +1,122 @@
+"""Rules that work entry by entry."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gradcheck.frameworks.formulas import (
+    INVERSE_TRIGONOMETRY,
+    Rule,
+    lifted,
+    polygamma,
+    scaled_bessel,
+    special,
+)
+
+SAME_NAME = """
+    abs angle ceil copysign cos cosh deg2rad exp exp2 expm1 floor floor_divide fmax fmin fmod hypot
+    i0 isinf isnan isneginf isposinf log log10 log1p log2 logaddexp logaddexp2 logical_and
+    logical_not logical_or logical_xor maximum minimum rad2deg reciprocal remainder sign signbit sin
+    sinc sinh sqrt tan tanh trunc
+"""
+SPECIAL = {
+    "digamma": "digamma",
+    "erf": "erf",
+    "erfc": "erfc",
+    "erfinv": "erfinv",
+    "lgamma": "gammaln",
+    "sigmoid": "expit",
+    "special_bessel_j0": "j0",
+    "special_bessel_j1": "j1",
+    "special_entr": "entr",
+    "special_i1": "i1",
+    "special_log_ndtr": "log_ndtr",
+    "special_ndtri": "ndtri",
+    "special_xlog1py": "xlog1py",
+    "xlogy": "xlogy",
+}
+ROUNDINGS: dict[str | None, Rule] = {None: lambda x: x, "floor": np.floor, "trunc": np.trunc}
+sigmoid = special("expit")
+
+
+def times(factor: Any, x: Any) -> Any:
+    return x if factor == 1 else factor * x
+
+
+def copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
+    return np.broadcast_to(source, target.shape)
+
+
+def gelu(x: Any, approximate: str = "none") -> Any:
+    if approximate == "none":
+        return x * special("ndtr")(x)
+    return x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
+
+
+def softplus(x: Any, beta: float = 1, threshold: float = 20) -> Any:
+    return np.where(beta * x > threshold, x, np.logaddexp(0, beta * x) / beta)
+
+
+def elu(x: Any, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Any:
+    return scale * np.where(x > 0, x, alpha * np.expm1(input_scale * x))
+
+
+def clamp(x: Any, min: Any = None, max: Any = None) -> Any:
+    return np.clip(x, min, max)
+
+
+RULES: dict[str, Rule] = {
+    **{name: getattr(np, name) for name in SAME_NAME.split()},
+    **INVERSE_TRIGONOMETRY,
+    **{name: special(scipy_name) for name, scipy_name in SPECIAL.items()},
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "add": lambda a, b, alpha=1: a + times(alpha, b),
+    "sub": lambda a, b, alpha=1: a - times(alpha, b),
+    "rsub": lambda a, b, alpha=1: b - times(alpha, a),
+    "mul": np.multiply,
+    "div": lambda a, b, rounding_mode=None: ROUNDINGS[rounding_mode](a / b),
+    "addcmul": lambda x, a, b, value=1: x + times(value, a * b),
+    "addcdiv": lambda x, a, b, value=1: x + times(value, a / b),
+    "lerp": lambda start, end, weight: start + weight * (end - start),
+    "neg": np.negative,
+    "pow": np.power,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "sgn": np.sign,
+    "round": np.round,
+    "frac": lambda x: x - np.trunc(x),
+    "polygamma": polygamma,
+    "special_i0e": scaled_bessel(0),
+    "special_i1e": scaled_bessel(1),
+    "special_erfcx": lambda x: np.exp(x * x) * special("erfc")(x),
+    "complex": lambda real, imaginary: real + 1j * imaginary,
+    "polar": lambda radius, angle: radius * np.exp(1j * angle),
+    "_conj_physical": np.conjugate,
+    "conj_physical": np.conjugate,
+    "where": np.where,
+    "masked_fill": lambda x, mask, value: np.where(mask, value, x),
+    "clamp": clamp,
+    "clamp_min": np.maximum,
+    "clamp_max": np.minimum,
+    "hardtanh": lambda x, low=-1, high=1: clamp(x, low, high),
+    "relu": lambda x: np.maximum(x, 0),
+    "leaky_relu": lambda x, slope=0.01: np.where(x > 0, x, slope * x),
+    "elu": elu,
+    "gelu": gelu,
+    "silu": lambda x: x * sigmoid(x),
+    "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
+    "softplus": softplus,
+    "log_sigmoid_forward": lambda x: (special("log_expit")(x), np.exp(-abs(lifted(x).rounded()))),
+    "threshold_backward": lambda dy, x, threshold: np.where(x <= threshold, 0, dy),
+    "clone": lambda x, **layout: x,
+    "_to_copy": lambda x, **dtype_and_layout: x,
+    "copy": copy,
+    "fill": copy,
+    "zero": np.zeros_like,
+    "_local_scalar_dense": lambda x: complex(x) if x.dtype.kind == "c" else float(x),
+}

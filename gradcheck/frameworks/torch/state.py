@@ -1,0 +1,25 @@
+"""torch's global generators: fixed during a run, and left as they were found."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    generators = [torch.default_generator]
+    if device.type != "cpu":
+        torch.empty(0, device=device)  # a device has no generator until it starts
+        backend = torch.get_device_module(device)
+        if hasattr(backend, "default_generators"):
+            index = backend.current_device() if device.index is None else device.index
+            generators.append(backend.default_generators[index])
+    states = [generator.get_state() for generator in generators]
+    try:
+        for generator in generators:
+            generator.manual_seed(seed)
+        yield
+    finally:
+        for generator, state in zip(generators, states):
+            generator.set_state(state)

@@ -1,0 +1,215 @@
+"""Run unmodified torch code in a precise arithmetic.
+
+torch still runs each operation, to settle shapes, strides, dtypes and the autograd graph. But the
+values live in `Shadows`, and the tensors themselves hold NaN. So compiled code that reads a
+tensor behind the dispatcher's back cannot pass its result off as a constant.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch._decomp import decomposition_table
+from torch._ops import OpOverload
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode, redispatch_function
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from gradcheck.frameworks.torch.rules import DECOMPOSITIONS, LOOKS_AT_SHAPE, MOVES, RULES, move
+from gradcheck.frameworks.torch.shadows import Shadows
+from gradcheck.frameworks.torch.tensors import is_inexact, numpy_dtype, torch_dtype
+from gradcheck.precise.watch import leak, unsupported
+
+Key = torch._C.DispatchKey
+ESCAPES = {"numpy", "tolist", "data_ptr", "__array__", "__dlpack__"}
+
+
+class Trace(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.shadows = Shadows()
+        self.expanding: list[OpOverload] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # skipping it would import it, which takes seconds
+
+    @staticmethod
+    def placeholder(array: Any) -> Tensor:
+        return torch.full(array.shape, torch.nan, dtype=torch_dtype(array.dtype), device="cpu")
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Fused back ends are turned off, and the backward stays on this thread."""
+        with (
+            torch.backends.mkldnn.flags(False, allow_tf32=None, fp32_precision=None),  # type: ignore[no-untyped-call]
+            _without_cudnn(),
+            sdpa_kernel(SDPBackend.MATH),
+            torch.autograd.set_multithreading_enabled(False),
+            _EscapeWatch(self.shadows),
+            self,
+        ):
+            yield
+
+    def result(self, tensor: Tensor) -> Any:
+        self._require_traced(tensor, "compiled code")
+        return self.shadows.read(tensor).astype(numpy_dtype(tensor.dtype))
+
+    def __torch_dispatch__(
+        self, op: OpOverload, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if _keeps_values(op) or not any(
+            t in self.shadows for t in _tensors(*args, *kwargs.values())
+        ):
+            return op(*args, **kwargs)
+        name, in_place, outs = _anatomy(op)
+        if outs:
+            return self._into(op, outs, args, kwargs)
+        if name in DECOMPOSITIONS:
+            with self:
+                if (result := DECOMPOSITIONS[name](*args, **kwargs)) is not NotImplemented:
+                    return args[0].copy_(result) if in_place else result
+        if name in RULES or name in MOVES:
+            return self._apply(op, args, kwargs)
+        return self._expand(op, args, kwargs)
+
+    def _apply(self, op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        name, in_place, _ = _anatomy(op)
+        if name in RULES:
+            options = {key: self._read(value) for key, value in kwargs.items()}
+            values = RULES[name](*map(self._read, args), **options)
+        else:
+            values = move(op, self.shadows.read, args, kwargs)
+        if in_place:  # the tensor itself is left alone, as it may be a buffer of the user's
+            self.shadows.write(args[0], values)
+            return args[0]
+        result = _natively(op, args, kwargs)
+        if isinstance(result, Tensor):
+            self._store(result, values)
+        elif isinstance(result, tuple | list):
+            for tensor, value in zip(result, values):
+                self._store(tensor, value)
+        else:
+            return values
+        return result
+
+    def _expand(self, op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Run an operation that has no rule as the simpler ones that torch builds it from."""
+        if op in self.expanding:
+            raise unsupported(str(op.overloadpacket))
+        self.expanding.append(op)
+        try:
+            with self:
+                results = (way(*args, **kwargs) for way in _expansions(op, _device_key(args)))
+                result = next((r for r in results if r is not NotImplemented), NotImplemented)
+        finally:
+            self.expanding.pop()
+        if result is NotImplemented:
+            raise unsupported(str(op.overloadpacket))
+        if op.namespace != "aten":
+            for tensor in _tensors(result):
+                self._require_traced(tensor, str(op.overloadpacket))
+        return result
+
+    def _into(self, op: OpOverload, outs: Sequence[str], args: Any, kwargs: dict[str, Any]) -> Any:
+        targets = [kwargs[name] for name in outs]
+        with self:
+            results = op.overloadpacket(*args, **{k: v for k, v in kwargs.items() if k not in outs})
+            for target, result in zip(targets, _tensors(results)):
+                target.resize_(result.shape).copy_(result)
+        return targets[0] if len(targets) == 1 else tuple(targets)
+
+    def _read(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return self.shadows.read(value)
+        return [self._read(part) for part in value] if isinstance(value, list | tuple) else value
+
+    def _store(self, tensor: Tensor | None, value: Any) -> None:
+        if tensor is not None and value is not None:
+            same = np.shape(value) == tensor.shape or np.size(value) != tensor.numel()
+            self.shadows.write(tensor, value if same else np.reshape(value, tensor.shape))
+
+    def _require_traced(self, tensor: Tensor, maker: str) -> None:
+        if is_inexact(tensor) and tensor not in self.shadows and tensor.isnan().any():
+            raise unsupported(maker)
+
+
+class _EscapeWatch(TorchFunctionMode):
+    """Sees the ways out of torch that the dispatcher does not, so that the line can be named."""
+
+    def __init__(self, shadows: Shadows) -> None:
+        self.shadows = shadows
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if function is torch.autograd.grad:  # keep watching, inside the backward
+            with self:
+                return redispatch_function(function, types, tuple(args), kwargs)
+        if getattr(function, "__name__", "") in ESCAPES and args[0] in self.shadows:
+            raise leak(f"a tensor left torch through .{function.__name__}()")
+        return function(*args, **(kwargs or {}))
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    enabled = torch._C._get_cudnn_enabled()
+    torch._C._set_cudnn_enabled(False)
+    try:
+        yield
+    finally:
+        torch._C._set_cudnn_enabled(enabled)
+
+
+def _tensors(*values: Any) -> Iterator[Tensor]:
+    for value in values:
+        if isinstance(value, Tensor):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from _tensors(*value)
+
+
+@functools.cache
+def _keeps_values(op: OpOverload) -> bool:
+    """A true view, or an operation that reads only a shape. `reshape` and its kin may copy."""
+    is_view = op.is_view or torch.Tag.inplace_view in op.tags
+    return (is_view and not op._can_decompose()) or _anatomy(op)[0] in LOOKS_AT_SHAPE
+
+
+@functools.cache
+def _anatomy(op: OpOverload) -> tuple[str, bool, tuple[str, ...]]:
+    """The name of the functional form, whether this one works in place, and its `out` names."""
+    if op.namespace != "aten":
+        return op.name(), False, ()
+    name = op.overloadpacket.__name__
+    in_place = name.endswith("_") and not name.endswith("__")
+    outs = tuple(argument.name for argument in op._schema.arguments if argument.is_out)
+    return name.removesuffix("_") if in_place else name, in_place, outs
+
+
+def _expansions(op: OpOverload, device: Any) -> Iterator[Callable[..., Any]]:
+    name, in_place, _ = _anatomy(op)
+    if in_place and hasattr(torch.ops.aten, name):
+        yield lambda x, *args, **kwargs: x.copy_(getattr(torch.ops.aten, name)(x, *args, **kwargs))
+    yield op.decompose
+    if op in decomposition_table:
+        yield decomposition_table[op]
+    for key in (Key.CompositeExplicitAutograd, *[device] * (op.namespace != "aten")):
+        if op.has_kernel_for_dispatch_key(key):
+            yield functools.partial(op._op_dk, key)
+
+
+def _device_key(args: Sequence[Any]) -> Any:
+    kinds = (tensor.device.type for tensor in _tensors(*args))
+    return getattr(Key, torch._C._dispatch_key_for_device(next(kinds, "cpu")))
+
+
+def _natively(op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if op.overloadpacket.__name__.lstrip("_").startswith("linalg"):  # LAPACK refuses NaN
+        args = [torch.nan_to_num(x, 1.0) if is_inexact(x) else x for x in args]
+    return op(*args, **kwargs)

@@ -1,0 +1,32 @@
+"""The checks beyond the first real gradient. Each is a layer that wraps a `Program`."""
+
+from dataclasses import replace
+
+from gradcheck.frameworks.program import Program
+from gradcheck.frameworks.variants.complex import as_real
+from gradcheck.frameworks.variants.forward_mode import ForwardMode
+from gradcheck.frameworks.variants.second_order import SecondOrder
+from gradcheck.layer import Layer, Problem
+from gradcheck.spec import Spec
+
+
+def variants(problem: Problem, spec: Spec) -> list[Problem]:
+    """This problem, whose layer and reference are programs, and those that the Spec adds."""
+    program, reference = problem.layer, problem.reference
+    assert isinstance(program, Program) and isinstance(reference, Program | None)
+    layers: dict[str, tuple[Layer, Layer | None]] = {"": (program, reference)}
+    if spec.jvp:
+        layers["forward mode"] = ForwardMode(program), reference
+    if spec.order == 2 or spec.double_backward:
+        layers["second order"] = SecondOrder(program), reference and SecondOrder(reference)
+    return [
+        as_real(
+            replace(problem, layer=layer, reference=plain, mode=joined(problem.mode, mode)),
+            program.imaginary_sign,
+        )
+        for mode, (layer, plain) in layers.items()
+    ]
+
+
+def joined(*modes: str) -> str:
+    return ", ".join(filter(None, modes))

@@ -1,0 +1,126 @@
+"""Complex inputs and outputs, each shown to the engine as a pair of real ones."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gradcheck.adapters.flat import differentiated
+from gradcheck.errors import UsageError
+from gradcheck.frameworks.program import is_precise
+from gradcheck.layer import Array, BrokenContract, Inputs, Layer, Problem, Pullback
+from gradcheck.spec.declarations import Floats, Structured
+
+REAL, IMAGINARY = ".real", ".imag"
+
+
+def as_real(problem: Problem, imaginary_sign: int) -> Problem:
+    """The same problem with no complex array in sight."""
+    inputs = split(problem.inputs)
+    wrt = tuple(part for name in problem.wrt for part in split({name: problem.inputs[name]}))
+    layer = RealPairs(problem.layer, imaginary_sign)
+    reference = problem.reference and RealPairs(problem.reference, imaginary_sign)
+    return replace(problem, layer=layer, reference=reference, inputs=inputs, wrt=wrt)
+
+
+@dataclass(frozen=True)
+class RealPairs(Layer):
+    layer: Layer
+    imaginary_sign: int
+
+    def parameters(self, inputs: Inputs) -> dict[str, Array]:
+        return split(self.layer.parameters(merge(inputs)))
+
+    def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
+        merged = merge(inputs)
+        outputs, backward = self.layer.run(merged)
+        if len(merged) == len(inputs) and not any(map(is_complex, outputs)):
+            return outputs, backward
+
+        def pullback(dy: Sequence[Any]) -> Mapping[str, Any]:
+            given = iter(dy)
+            groups = [[next(given) for _ in range(1 + is_complex(y))] for y in outputs]
+            upstream = [_joined(*group, sign=self.imaginary_sign) for group in groups]
+            arguments = [
+                ([inputs[name + REAL], inputs[name + IMAGINARY]], value, 1)
+                for name, value in merged.items()
+                if name not in inputs
+            ] + [(*pair, self.imaginary_sign) for pair in zip(groups, upstream)]
+            before = [value.copy() for _, value, _ in arguments]
+            gradients = backward(upstream)
+            for argument, old in zip(arguments, before):
+                _show_overwriting(*argument, old)
+            return self._split_gradients(gradients, merged)
+
+        return [part for y in outputs for part in _parts(y)], pullback
+
+    def _split_gradients(self, gradients: Mapping[str, Any], merged: Inputs) -> dict[str, Any]:
+        real: dict[str, Any] = {}
+        for name, gradient in gradients.items():
+            if not is_complex(merged[name]):
+                if is_complex(gradient):
+                    raise BrokenContract(f"the gradient of the real input {name} is complex")
+                real[name] = gradient
+            elif gradient is None:
+                real[name + REAL] = real[name + IMAGINARY] = None
+            else:
+                real[name + REAL] = np.real(gradient)
+                real[name + IMAGINARY] = self.imaginary_sign * np.imag(gradient)
+        return real
+
+
+def is_complex(value: Any) -> bool:
+    dtype = getattr(value, "dtype", None)
+    return isinstance(dtype, np.dtype) and dtype.kind == "c"
+
+
+def differentiable(inputs: Inputs, wrt: Sequence[str] | None) -> tuple[str, ...]:
+    """The real and complex arrays, narrowed to `wrt`."""
+    parts = set(differentiated(split(inputs), wrt))
+    return tuple(name for name, value in inputs.items() if parts & split({name: value}).keys())
+
+
+def split(inputs: Inputs) -> dict[str, Any]:
+    """Each complex array or declaration `z` as `z.real` and `z.imag`."""
+    real: dict[str, Any] = {}
+    for name, value in inputs.items():
+        if is_complex(value) and isinstance(value, np.ndarray | Floats):
+            real[name + REAL], real[name + IMAGINARY] = _parts(value)
+        else:
+            real[name] = value
+    return real
+
+
+def merge(inputs: Inputs) -> dict[str, Any]:
+    merged = dict(inputs)
+    for name in (key.removesuffix(REAL) for key in inputs if key.endswith(REAL)):
+        if name + IMAGINARY in inputs:
+            merged[name] = _joined(merged.pop(name + REAL), merged.pop(name + IMAGINARY))
+    return merged
+
+
+def _parts(value: Any) -> list[Any]:
+    if not is_complex(value):
+        return [value]
+    if isinstance(value, Structured):
+        raise UsageError("Only floats() can be complex. Build other structure in the forward.")
+    if isinstance(value, Floats):
+        return [replace(value, dtype=np.finfo(value.dtype).dtype)] * 2
+    return [value.real.copy(order="K"), value.imag.copy(order="K")]
+
+
+def _joined(real: Any, imaginary: Any = None, sign: int = 1) -> Any:
+    if imaginary is None:
+        return real
+    dtype = np.promote_types(real.dtype, np.complex64)
+    if is_precise([real, imaginary]):
+        return (real + imaginary * (sign * 1j)).astype(dtype)
+    joined = real.astype(dtype, order="K")
+    joined.imag = sign * imaginary
+    return joined
+
+
+def _show_overwriting(parts: list[Any], joined: Any, sign: int, before: Any) -> None:
+    if len(parts) == 2 and not is_precise([joined]) and (joined != before).any():
+        parts[0][...], parts[1][...] = joined.real, sign * joined.imag

@@ -1,0 +1,54 @@
+"""Each precise rule against the framework itself, forward and backward, on generated inputs."""
+
+import itertools
+from importlib import import_module
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+
+from gradcheck.adapters import adapt
+from gradcheck.oracle import native
+from gradcheck.precise import Interpreter, Multiprecision
+from gradcheck.search.building import Builder, Recipe
+
+
+def catalogue(framework):
+    if find_spec(framework) is None:
+        return []
+    module = import_module(f"tests.frameworks.survey.{framework}_operations")
+    specs = module.OPERATIONS | getattr(module, "MODULES", {})
+    return [pytest.param(spec, id=f"{framework}:{name}") for name, spec in specs.items()]
+
+
+def examples(problem, count):
+    builder = Builder(problem)
+    for seed, options in enumerate(builder.draw_options(count, seed=0)):
+        lengths = dict(zip(builder.axes.free, itertools.cycle((3, 2, 5, 4))))
+        yield builder.build(Recipe(seed, lengths, options=options))
+
+
+def both_passes(problem, example, lift):
+    names = (*problem.wrt, *example.parameters)
+    inputs = {k: lift(v) if k in names else v for k, v in example.inputs.items()}
+    outputs, pullback = native.run(problem.layer, inputs, example.seed)
+    rng = np.random.default_rng(0)
+    gradients = pullback([lift(rng.normal(size=y.shape)) for y in outputs])
+    return [*outputs, *(gradients[name] for name in names)]
+
+
+@pytest.mark.parametrize("spec", [*catalogue("torch"), *catalogue("jax")])
+def test_precise_run_agrees_with_the_framework(spec):
+    arithmetic = Multiprecision(120)
+    for problem in adapt(spec):
+        for example in examples(problem, 24 if spec.framework == "torch" else 4):
+            with native.preserved_state():
+                expected = both_passes(problem, example, np.copy)
+                found, _ = Interpreter().run(
+                    arithmetic,
+                    lambda: both_passes(problem, example, arithmetic.lift),
+                    lambda: None,  # noqa: B023
+                )
+            for mine, theirs in zip(found, expected, strict=True):
+                assert mine.shape == theirs.shape
+                np.testing.assert_allclose(arithmetic.lower(mine), theirs, rtol=1e-9, atol=1e-9)
