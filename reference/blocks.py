@@ -31,6 +31,11 @@ class Design:
     norm: Callable[[int], Module] | None = BatchNorm
     kernel: int | None = 3  # an odd size, or None for dense layers
 
+    def __post_init__(self) -> None:
+        look_up(BRANCHES, self.branch, "branch")
+        if self.kernel is not None and self.kernel % 2 == 0:
+            raise ValueError(f"The kernel is {self.kernel}. Only an odd one keeps an image's size.")
+
     def block(
         self, n_in: int, n_out: int, rng: Generator, stride: int = 1, project: bool = False
     ) -> list[Module]:
@@ -46,7 +51,7 @@ class Design:
 
     def _branch(self, n_in: int, n_out: int, rng: Generator, stride: int) -> list[Module]:
         """From the first weight layer to the last. The first takes the stride."""
-        spatial, divisors = zip(*look_up(BRANCHES, self.branch, "branch"))
+        spatial, divisors = zip(*BRANCHES[self.branch])
         widths = [-(-n_out // divisor) for divisor in divisors]
         layers = [self.weights(n_in, widths[0], rng, stride, spatial[0])]
         for (n, m), is_spatial in zip(pairwise(widths), spatial[1:]):
@@ -81,7 +86,7 @@ def resnet(
     `depth` counts weight layers, apart from projections. Each later stage halves the image.
     """
     rng = np.random.default_rng(seed)
-    blocks = _blocks_per_stage(depth, len(widths) * len(look_up(BRANCHES, design.branch, "branch")))
+    blocks = _blocks_per_stage(depth, len(widths) * len(BRANCHES[design.branch]))
     layers = [design.weights(n_in, widths[0], rng, spatial=True)]
     layers += [] if design.preactivation else design.activate(widths[0])
     for stage, (before, width) in enumerate(pairwise([widths[0], *widths])):

@@ -37,7 +37,8 @@ class Layer:
 
     def forward(self, x: Array) -> tuple[Array, Array]:
         if self.ranks and x.ndim not in self.ranks:
-            raise ValueError(f"its input has shape {x.shape}, and it needs {self.ranks[0]} axes.")
+            ranks = " or ".join(map(str, self.ranks))
+            raise ValueError(f"its input has shape {x.shape}, and it needs {ranks} axes.")
         if self.width is not None and x.shape[1] != self.width:
             raise ValueError(f"its input has shape {x.shape}, and it needs {self.width} on axis 1.")
         return self.function(x, **self.arrays, **self.options), x

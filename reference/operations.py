@@ -40,7 +40,7 @@ def windows_backward(dwindows: Array, x: Array, stride: int, padding: int = 0) -
 def conv2d(x: Array, w: Array, b: Array, stride: int = 1, padding: int = 0) -> Array:
     """A dense layer applied to every patch. w has the axes (output channel k, c, u, v)."""
     patches = windows(x, w.shape[2:], stride, padding)
-    y = np.tensordot(w, patches, [(1, 2, 3), (1, 4, 5)])  # kcuv, ncijuv -> knij
+    y = np.tensordot(w, patches, ([1, 2, 3], [1, 4, 5]))  # kcuv, ncijuv -> knij
     return y.swapaxes(0, 1) + b[:, None, None]
 
 
@@ -48,9 +48,10 @@ def conv2d_backward(
     dy: Array, x: Array, w: Array, b: Array, stride: int = 1, padding: int = 0
 ) -> tuple[Array, Array, Array]:
     patches = windows(x, w.shape[2:], stride, padding)
-    dpatches = np.tensordot(w, dy, [0, 1]).transpose(3, 0, 4, 5, 1, 2)  # kcuv, nkij -> ncijuv
-    dw = np.tensordot(patches, dy, [(0, 2, 3)] * 2).transpose(3, 0, 1, 2)  # ncijuv, nkij -> kcuv
-    return windows_backward(dpatches, x, stride, padding), dw, dy.sum(axis=(0, 2, 3))
+    dpatches = np.tensordot(w, dy, (0, 1)).transpose(3, 0, 4, 5, 1, 2)  # kcuv, nkij -> ncijuv
+    nij = (0, 2, 3)
+    dw = np.tensordot(patches, dy, (nij, nij)).transpose(3, 0, 1, 2)  # ncijuv, nkij -> kcuv
+    return windows_backward(dpatches, x, stride, padding), dw, dy.sum(axis=nij)
 
 
 def max_pool(x: Array, size: int, stride: int) -> Array:

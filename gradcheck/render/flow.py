@@ -17,7 +17,7 @@ BAR_WIDTH = 14
 
 def chart(twins: Twins, flow: Flow) -> str:
     """A row for each of a few layers, from the output down, as the gradient travels."""
-    layers = np.unique(np.linspace(0, twins.depth, ROWS).round().astype(int))[::-1]
+    layers = sorted({twins.depth * row // (ROWS - 1) for row in range(ROWS)}, reverse=True)
     both = np.concatenate([flow.plain, flow.residual])
     finite = both[np.isfinite(both)]
     span = (min(finite.min(), -DECADES), max(finite.max(), DECADES))
@@ -91,7 +91,7 @@ def _finding(name: str, sizes: Array) -> str:
 
 def _bar(log10: float, low: float, high: float) -> str:
     """From the mark at size 1 out to this size, on a scale from `low` to `high`."""
-    one, end = np.interp([0, log10], [low, high], [0, BAR_WIDTH - 1]).round().astype(int)
+    one, end = map(int, np.interp([0, log10], [low, high], [0, BAR_WIDTH - 1]).round())
     return ("-" * (one - end)).rjust(one) + "|" + ("+" * (end - one)).ljust(BAR_WIDTH - 1 - one)
 
 

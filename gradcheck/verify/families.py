@@ -24,21 +24,21 @@ CONVOLUTIONAL = [
     convolutional_networks(heads=["flatten"]),
     convolutional_networks(heads=["global_average_pool"]),
 ]
-DENSE_RESIDUAL, CONVOLUTIONAL_RESIDUAL = (
-    [
-        residual_networks(blocks, kernels, [branch], [shortcut], [preactivation])
-        for shortcut, branch, preactivation in product(
-            ["identity", "projection"], BRANCHES, [False, True]
-        )
-    ]
-    + [residual_networks(blocks, kernels, batch_norm=[True])]
-    for blocks, kernels in [((1, 2, 3), [None]), ((1, 2), [3])]
-)
+DENSE, IMAGES = ([1, 2, 3], [None]), ([1, 2], [3])  # the numbers of blocks, and the kernels
+BLOCKS = list(product(BRANCHES, ["identity", "projection"], [False, True]))
+DENSE_RESIDUAL = [
+    *(residual_networks(*DENSE, [F], [h], [preactivation]) for F, h, preactivation in BLOCKS),
+    residual_networks(*DENSE, batch_norm=[True]),
+]
+CONVOLUTIONAL_RESIDUAL = [
+    *(residual_networks(*IMAGES, [F], [h], [preactivation]) for F, h, preactivation in BLOCKS),
+    residual_networks(*IMAGES, batch_norm=[True]),
+]
 DEEP = [feedforward_networks(depths=[2, 3, 4])]
 # R1 and R2 need both h and f to be the identity.
 IDENTITY_MAPPINGS = [
-    residual_networks(blocks, kernels, shortcuts=["identity"], preactivation=[True])
-    for blocks, kernels in [((1, 2, 3), [None]), ((1, 2), [1, 3])]
+    residual_networks(*DENSE, shortcuts=["identity"], preactivation=[True]),
+    residual_networks(*IMAGES, shortcuts=["identity"], preactivation=[True]),
 ]
 
 OF_FEEDFORWARD = gradients.whole_feedforward, gradients.feedforward_by_layer

@@ -55,17 +55,28 @@ class Family:
                 yield variant, case, turn
 
     def _shrink(self, variant: SearchStrategy[Any], seed: int) -> Any:
-        return simplest(
-            variant, lambda case: _worst(self.claim(case, seed)).verdict in FAULTS, seed
-        )
+        """Each architecture is judged once: Hypothesis would try it at seed after seed."""
+        failing: dict[str, Any] = {}
+
+        def fails(case: Any) -> bool:
+            if (key := _describe(case)) not in failing:
+                failing[key] = _worst(self.claim(case, seed)).verdict in FAULTS and case
+            return bool(failing[key])
+
+        smallest = simplest(variant, fails, seed)
+        return smallest and failing[_describe(smallest)]
 
     def _locate(self, case: Any, seed: int) -> Report:
         report = _worst(self.by_layer(case, seed)) if self.by_layer else None
         if report is None or report.verdict not in FAULTS:
             report = _worst(self.claim(case, seed))
         where = f"going backwards, it first fails in {report.name}: " if report.name else ""
-        note = f"The network is {case.network}, for x of shape {case.x.shape}."
+        note = f"The network is {_describe(case)}."
         return replace(report, reason=where + report.reason, notes=(note, *report.notes))
+
+
+def _describe(case: Any) -> str:
+    return f"{case.network}, for x of shape {case.x.shape}"
 
 
 def _worst(reports: Iterable[Report]) -> Report:

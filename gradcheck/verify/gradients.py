@@ -11,6 +11,8 @@ from gradcheck.search import check_spec
 from gradcheck.spec import Spec
 from gradcheck.strategies import FeedforwardCase, NetworkCase
 
+JUNCTION = "Each path is right alone. Look at their sum, and at what they share: x, dy or a cache."
+
 
 def judge(
     where: str,
@@ -47,7 +49,8 @@ def network_by_layer(case: NetworkCase, seed: int, path: str = "") -> Iterator[R
     for l, x in reversed(list(enumerate(layer_inputs(case)))):
         for name, part in _parts(layers[l], f"{path}{l}.").items():
             yield from network_by_layer(NetworkCase(part, x), seed, name)
-        yield _judge_layer(f"layer {path}{l}, {layers[l]}", layers[l], layers[l + 1 :], x, seed)
+        report = _judge_layer(f"layer {path}{l}, {layers[l]}", layers[l], layers[l + 1 :], x, seed)
+        yield replace(report, notes=(JUNCTION,)) if isinstance(layers[l], Residual) else report
 
 
 def tail(network: Feedforward, l: int) -> Feedforward:

@@ -23,6 +23,8 @@ from gradcheck.verify.family import Family
 
 Maker: TypeAlias = Callable[[int, Generator], Module]
 
+USED = "Each object had already run on other data, so a cache that it failed to renew would show."
+
 
 def audit_in_networks(
     target: Any,
@@ -54,9 +56,10 @@ def audit_in_networks(
     name = getattr(target, "__name__", type(target).__name__)
     variants = [networks_around(make, widths=widths, images=images)]
     report = Family(name, 100, variants, *OF_NETWORKS).verify(max_examples, seed)
-    if report.verdict != "pass":
-        raise GradientError(report)
-    return report
+    if report.verdict == "pass":
+        return report
+    was_used = report.verdict == "wrong" and backward is None and not shared
+    raise GradientError(replace(report, notes=report.notes + (USED,) * was_used))
 
 
 @dataclass(frozen=True)

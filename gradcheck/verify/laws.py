@@ -31,11 +31,12 @@ def bp3(case: FeedforwardCase, seed: int) -> Iterator[Report]:
 
 
 def bp4(case: FeedforwardCase, seed: int) -> Iterator[Report]:
-    def outer_products(trace: Trace, l: int) -> Array:
+    def summed_over_samples(trace: Trace, l: int) -> Array:
         below = trace.a[l - 1] if l else case.x
-        return (below[:, None, :] * trace.delta[l][:, :, None]).sum(axis=0)
+        products: Array = np.einsum("nk,nj->jk", below, trace.delta[l])
+        return products
 
-    return _each_layer(case, "w", seed, outer_products)
+    return _each_layer(case, "w", seed, summed_over_samples)
 
 
 def batch_is_mean_of_online(case: FeedforwardCase, seed: int) -> Iterator[Report]:

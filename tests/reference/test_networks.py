@@ -133,6 +133,7 @@ W, B = [np.ones((4, 3)), np.ones((1, 4))], [np.ones(4), np.ones(1)]
         (lambda: ref.Network([ref.Conv2d(3, 1, RNG)])(IMAGE), "layer 0, conv2d.*larger"),
         (lambda: ref.Network([ref.Residual([ref.Dense(3, 1, RNG)])])(X), "layer 0.*projection"),
         (lambda: ref.Conv2d(1, 1, RNG, stride=0), "stride is 0"),
+        (lambda: ref.Design(kernel=2), "odd"),
         (lambda: ref.resnet(21), "8, 14, 20"),
         (lambda: ref.resnet(6 * 10**9 + 2), "limit of 10,000"),
         (lambda: ref.resnet(design=ref.Design("wide")), "Unknown branch 'wide'"),
