@@ -17,6 +17,7 @@ from gradcheck.search.building import typical_example
 BUDGET = 0.02  # seconds for each pass at each size
 SLOW = 0.05  # seconds for one call, past which the sizes stop growing
 FEWEST_INPUTS, MOST_INPUTS = 100, 10**6
+MOST_REJECTIONS = 12  # lengths in a row, as a layer may need even ones or a power of two
 LENGTHS = sorted({round(2 ** (step / 4)) for step in range(4, 81)})
 
 
@@ -46,17 +47,24 @@ def _grow(name: str, problem: Problem) -> Growth:
 
 def _doubling(problem: Problem) -> Iterator[tuple[int, Example]]:
     """Examples with at least twice the inputs of the one before, or the largest that there is."""
-    wanted = FEWEST_INPUTS
+    wanted, rejections = FEWEST_INPUTS, 0
     for length in LENGTHS:
-        example = typical_example(problem, length, 0)
-        size = sum(np.size(example.inputs[name]) for name in (*problem.wrt, *example.parameters))
-        if size >= wanted:
-            yield size, example
-            wanted = 2 * size
+        try:
+            example = typical_example(problem, length, 0)
+            names = (*problem.wrt, *example.parameters)
+            size = sum(np.size(example.inputs[name]) for name in names)
+            if size < wanted and (wanted > FEWEST_INPUTS or length < LENGTHS[-1]):
+                continue
+            problem.layer.run(fresh_inputs(example))
+        except Exception:
+            rejections += 1
+            if rejections == MOST_REJECTIONS or length == LENGTHS[-1]:
+                raise
+            continue
+        yield size, example
+        wanted, rejections = 2 * size, 0
         if wanted > MOST_INPUTS:
             return
-    if wanted == FEWEST_INPUTS:
-        yield size, example
 
 
 def _passes(layer: Layer, example: Example) -> dict[str, Call]:

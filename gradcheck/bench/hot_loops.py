@@ -34,13 +34,16 @@ class Job:
     entrants: Callable[[], Entrants]  # lazy, as they import frameworks and fill large arrays
     target: Target | None = None
     needs: str = "numpy"
+    is_slow: bool = False
 
     def race(self) -> Race:
         return Race(self.name, measure(dict(self.entrants()), BUDGET), self.target)
 
 
-def jobs() -> list[Job]:
-    return [job for job in _all_jobs() if find_spec(job.needs)]
+def jobs(include_slow: bool) -> list[Job]:
+    return [
+        job for job in _all_jobs() if find_spec(job.needs) and (include_slow or not job.is_slow)
+    ]
 
 
 def _all_jobs() -> Iterator[Job]:
@@ -48,9 +51,9 @@ def _all_jobs() -> Iterator[Job]:
     small, large = ([784, 30, 10], 10), ([1024, 1024, 1024, 10], 256)
     yield Job("reference backprop small", partial(_backprop, *small), Target(TORCH, 2))
     yield Job("reference backprop large", partial(_backprop, *large), Target(PRODUCTS, 0.8))
-    for layer in ("dense", "convolution", "residual"):
+    for name in ("dense", "convolution", "residual"):
         for part in ("forward", "backward"):
-            yield Job(f"reference {layer} {part}", partial(_reference, layer, part))
+            yield Job(f"reference {name} {part}", partial(_reference, name, part))
     yield Job("oracle numeric_gradient 1e2", partial(_numeric_gradient, WORKLOADS["dense"], 100))
     for name, layer in WORKLOADS.items():
         yield Job(f"oracle mpmath {name} 1e3", partial(_mpmath_check, layer, 1000))
@@ -60,7 +63,8 @@ def _all_jobs() -> Iterator[Job]:
     for name, layer in WORKLOADS.items():
         yield Job(f"catch 1e-10 {name} 1e4", partial(_catch, layer.spoilt(scale_slightly), 10**4))
     for name, layer in WORKLOADS.items():
-        yield Job(f"locate 1e-8 {name} 1e5", partial(_locate, layer), Target(TORCH_SMALLER, 1))
+        locate, target = partial(_locate, layer), Target(TORCH_SMALLER, 1)
+        yield Job(f"locate 1e-8 {name} 1e5", locate, target, is_slow=name != "dense")
     for name in ("dense", "normalisation", "attention"):
         yield Job(f"audit numpy {name}", partial(_audit, WORKLOADS[name]), Target(TORCH, 4))
     layer = WORKLOADS["normalisation"]
@@ -190,15 +194,15 @@ def _audit_torch(layer: Workload) -> Entrants:
 
 def _audit_jax(layer: Workload) -> Entrants:
     """A new shape costs JAX a compilation, so the peer gets the shapes that the audit used."""
-    jax, shapes = _peer("jax"), {}
+    jax, shapes = _peer("jax"), set()
     function = jax.custom(layer.forward, layer.backward)
 
     def watched(*arrays: Any) -> Any:
-        shapes[tuple(array.shape for array in arrays)] = None
+        shapes.add(tuple(array.shape for array in arrays))
         return function(*arrays)
 
     ours = partial(audit, _framework_spec(layer, watched, "jax"), max_examples=EXAMPLES)
     ours()
-    theirs = jax.checks(function, _points(layer, list(shapes)))
+    theirs = jax.checks(function, _points(layer, sorted(shapes)))
     yield OURS, Call(ours, setup=jax.forget_compilations)
     yield JAX, replace(theirs, setup=jax.forget_compilations)

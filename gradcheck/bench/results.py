@@ -85,3 +85,4 @@ class Run:
     results: Sequence[Result]
     yardstick: float  # seconds for a fixed piece of work, which tells a slow machine from slow code
     failures: Mapping[str, str] = field(default_factory=dict)  # why a case could not be timed
+    errors: Sequence[str] = ()  # targets that did not load

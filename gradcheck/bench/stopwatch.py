@@ -1,6 +1,7 @@
 """Timing calls in a private pytest-benchmark session, which no configuration can reach."""
 
 import io
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -11,11 +12,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest import mock
 
+import numpy as np
 import pytest
 
-TURNS = 4  # contenders take turns, so a burst of noise cannot fall on one alone
 MAX_ROUNDS = 500
-PATIENCE = 1.0  # seconds after which a slow call gets no turn beyond its second
+PATIENCE = (math.inf, 4.0, 1.0, 1.0)  # for each turn, the seconds spent past which it is skipped
+TURNS = len(PATIENCE)  # contenders take turns, so a burst of noise cannot fall on one alone
+PYTEST_OPTIONS = (
+    "-c pytest.ini --noconftest --import-mode=importlib --assert=plain -x --tb=no -s "
+    "-p pytest_benchmark.plugin -p no:cacheprovider -p no:faulthandler -p no:unraisableexception"
+)
 
 
 @dataclass(frozen=True)
@@ -28,11 +34,10 @@ class Call:
 def measure(calls: Mapping[str, Call], budget: float) -> dict[str, float]:
     """The fastest time of each call in about `budget` seconds, since noise only ever adds."""
     session = _Session([_Contender(call, budget, Path.cwd()) for call in calls.values()])
+    _settle_allocator()
     with _private_folder():
         Path("test_calls.py").write_text(f"from {__name__} import test_turn", encoding="utf-8")
-        options = "-c pytest.ini --noconftest --import-mode=importlib --assert=plain -x --tb=no -s"
-        plugins = "-p pytest_benchmark.plugin -p no:cacheprovider -p no:faulthandler"
-        status = pytest.main([*options.split(), *plugins.split()], [session])
+        status = pytest.main(PYTEST_OPTIONS.split(), [session])
     if session.error:
         raise session.error
     if status == pytest.ExitCode.INTERRUPTED:
@@ -70,19 +75,28 @@ class _Session:
     error: BaseException | None = None
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        turn = [
-            pytest.param(contender, marks=pytest.mark.benchmark(timer=contender.call.timer))
-            for contender in self.contenders
+        turns = [
+            pytest.param(each, patience, marks=pytest.mark.benchmark(timer=each.call.timer))
+            for patience in PATIENCE
+            for each in self.contenders
         ]
-        metafunc.parametrize("contender", turn * TURNS)
+        metafunc.parametrize(("contender", "patience"), turns)
 
     def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
         self.error = call.excinfo.value if call.excinfo else None
 
 
-def test_turn(benchmark: Any, contender: _Contender) -> None:
-    if len(contender.times) < 2 or contender.spent < PATIENCE:
+def test_turn(benchmark: Any, contender: _Contender, patience: float) -> None:
+    if contender.spent < patience:
         contender.take_turn(benchmark)
+
+
+def _settle_allocator() -> None:
+    """Until it has freed a large block, glibc maps fresh pages for every mid-sized array.
+
+    Those page faults would make a time depend on what ran before it, and bend the growth curves.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 @contextmanager

@@ -122,8 +122,8 @@ def scale_slightly(gradient: Array) -> Array:
     return gradient * (1 + 1e-10)
 
 
-def nudge_one_element(gradient: Array) -> Array:
+def nudge_one_element(gradient: Array) -> Any:
     """By 1e-8 of a typical element."""
     nudge = np.zeros(gradient.shape)
     nudge.flat[nudge.size // 3] = 1e-8
-    return np.add(gradient, nudge * (gradient * gradient).mean() ** 0.5)  # type: ignore[no-any-return]
+    return gradient + nudge * (gradient * gradient).mean() ** 0.5

@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Collection, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -33,6 +34,9 @@ THREAD_COUNTS = (
     multiple=True,
     help="Time only what has all of these words in its name. May be repeated.",
 )
+@click.option(
+    "--all", "include_slow", is_flag=True, help="Include the hot loops that take longest."
+)
 @format_option
 @click.option("--plot", type=FILE, help="Also draw a .png or .svg.")
 @click.option("--save", type=FILE, help="Also write the run to this JSON file.")
@@ -46,6 +50,7 @@ THREAD_COUNTS = (
 def command(
     targets: Sequence[str],
     keywords: Sequence[str],
+    include_slow: bool,
     format: str,
     plot: Path | None,
     save: Path | None,
@@ -58,29 +63,41 @@ def command(
     """
     _check_options(plot, compare, fail_slower)
     os.environ.update(dict.fromkeys(THREAD_COUNTS, "1"))
-    from gradcheck.bench import comparison, results, runs, saved
+    from gradcheck.bench import comparison, runs, saved
     from gradcheck.commands.output import echo, open_ended_progress, write
     from gradcheck.render import bench as render
-
-    def rerun(names: Collection[str]) -> results.Run:
-        return runs.run(targets, lambda name: _is_among(name, names), show)
+    from gradcheck.render.values import one_line
 
     baseline = saved.load(compare) if compare else None
+    time = (
+        partial(runs.time_layers, targets)
+        if targets
+        else partial(runs.time_hot_loops, include_slow)
+    )
     with open_ended_progress("timing") as show:
-        run = runs.run(targets, lambda name: _matches(name, keywords), show)
-        changes = comparison.compare(baseline, run, fail_slower, rerun) if baseline else []
+        run = time(partial(_matches, keywords), show)
+        changes = []
+        if baseline:
+            changes = comparison.compare(
+                baseline,
+                run,
+                fail_slower,
+                rerun=lambda names: time(partial(_is_among, names), show),
+            )
     shown = (run, runs.machine(), changes)
     echo((render.as_json if format == "json" else render.as_text)(*shown))
-    if not run.results and not run.failures:
-        echo("Nothing was timed. Check the targets, and the words after -k.", err=True)
-        sys.exit(3)
-    if save:
+    if save and run.results:
         write(save, render.as_json(*shown))
-    if plot:
+    if plot and run.results:
         try:
             render.plot(run, plot)
         except OSError as error:
             raise UsageError(f"Cannot write {plot}: {error.strerror}. Name another file.") from None
+    if run.errors:
+        raise UsageError("\n".join(map(one_line, run.errors)))
+    if not run.results and not run.failures:
+        echo("Nothing was timed. Check the targets, and the words after -k.", err=True)
+        sys.exit(3)
     if baseline and run.results and not changes:
         raise UsageError(f"{compare} holds none of these cases. Save them first, with --save.")
     sys.exit(1 if run.failures or any(change.too_slow for change in changes) else 0)
@@ -99,12 +116,12 @@ def _check_options(plot: Path | None, compare: Path | None, fail_slower: float |
         )
 
 
-def _matches(name: str, keywords: Sequence[str]) -> bool:
+def _matches(keywords: Sequence[str], name: str) -> bool:
     return not keywords or any(
         all(word in name.lower() for word in words.lower().split()) for words in keywords
     )
 
 
-def _is_among(name: str, results: Collection[str]) -> bool:
+def _is_among(results: Collection[str], name: str) -> bool:
     """A result carries the name of its layer, and then its mode if there are several."""
     return any(f"{result} ".startswith(f"{name} ") for result in results)

@@ -34,27 +34,28 @@ def as_json(run: Run, machine: Mapping[str, str], changes: Sequence[Change]) -> 
         "yardstick": run.yardstick,
         "results": [asdict(result) | _derived(result) for result in run.results],
         "failures": run.failures,
+        "errors": run.errors,
         "changes": list(map(asdict, changes)),
     }
     return json.dumps(document, indent=1)
 
 
 def plot(run: Run, path: Path) -> None:
-    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    with rc_context({"text.parse_math": False, "svg.fonttype": "none"}):  # names stay plain text
-        figure = Figure(figsize=(9, max(5, 0.28 * len(run.results))), layout="constrained")
-        panel = figure.subplots()
-        for row, result in enumerate(run.results):
-            if isinstance(result, Race):
-                _draw_race(panel, result)
-            else:
-                _draw_growth(panel, result, colour=f"C{row}")
-        labelled = dict(zip(*reversed(panel.get_legend_handles_labels())))
-        figure.legend(labelled.values(), labelled.keys(), loc="outside right upper")
-        panel.grid(alpha=0.3)
-        figure.savefig(path)
+    figure = Figure(figsize=(9, max(5, 0.28 * len(run.results))), layout="constrained")
+    panel = figure.subplots()
+    for row, result in enumerate(run.results):
+        if isinstance(result, Race):
+            _draw_race(panel, result)
+        else:
+            _draw_growth(panel, result, colour=f"C{row}")
+    lines = {str(line.get_label()): line for line in panel.lines}
+    legend = figure.legend(lines.values(), lines.keys(), loc="outside right upper")
+    for label in legend.get_texts():
+        label.set_parse_math(False)  # users' names stay plain text
+    panel.grid(alpha=0.3)
+    figure.savefig(path)
 
 
 def duration(seconds: float) -> str:
@@ -97,9 +98,9 @@ def _race_rows(race: Race) -> Iterator[tuple[str, ...]]:
 
 def _growth_table(growth: Growth) -> str:
     measured = zip(growth.sizes, growth.forward, growth.backward, growth.ratios)
-    rows = [(f"{n:,}", duration(f), duration(b), f"{_rounded(r)}x") for n, f, b, r in measured]
+    rows = [[f"{n:,}", duration(f), duration(b), f"{_rounded(r)}x"] for n, f, b, r in measured]
     exponents = [growth.exponent(growth.forward), growth.exponent(growth.backward)]
-    rows.append(("growth", *("-" if k is None else f"n^{k:.1f}" for k in exponents), ""))
+    rows.append(["growth", *("-" if k is None else f"n^{k:.1f}" for k in exponents)])
     table = _table(("inputs", "forward", "backward", "ratio"), rows[-SHOWN_SIZES - 1 :], ">>>>")
     warning = "  THE BACKWARD GROWS FASTER THAN THE FORWARD" * growth.backward_outgrows
     return f"{one_line(growth.name)}{warning}\n{table}"
