@@ -22,7 +22,7 @@ MAX_DEPTH = 100_000
 MAX_WEIGHTS = 2**27  # a gibibyte
 GAINS = (1e-3, 1e3)
 BATCH = 8
-DECADES = 3  # a change of more than 10**3 from end to end is vanishing or explosion
+DECADES = 4  # a change of more than 10**4 from end to end is vanishing or explosion
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,10 @@ class Layer:
     def backward(self, dy: Array, cache: Array) -> tuple[Array, Named]:
         returned = self.gradient(dy, cache, **self.arrays, **self.options)
         dx, *others = returned if isinstance(returned, tuple | list) else [returned]
-        return dx, dict(zip(self.arrays, others, strict=True))
+        if len(others) != len(self.arrays):
+            names = ", ".join(["x", *self.arrays])
+            raise ValueError(f"{self} needs one gradient for each of {names}, in that order.")
+        return dx, dict(zip(self.arrays, others))
 
     def parameters(self) -> Named:
         return dict(self.arrays)
