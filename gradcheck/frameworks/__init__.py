@@ -25,7 +25,13 @@ def adapt(spec: Spec) -> list[Problem] | None:
         return None
     if framework != "numpy":
         _require_framework(spec, framework)
-    problems = import_module(f"gradcheck.frameworks.{framework}").problems(spec)
+    library = import_module(f"gradcheck.frameworks.{framework}")
+    if framework != "numpy" and (interface := library.interface(spec.forward)).lacks(spec.inputs):
+        from gradcheck.frameworks.inference import inferred_problems
+
+        problems = inferred_problems(spec, interface, lambda spec: list(library.problems(spec)))
+    else:
+        problems = library.problems(spec)
     return [variant for problem in problems for variant in variants(problem, spec)]
 
 

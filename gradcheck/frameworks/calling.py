@@ -2,12 +2,35 @@
 
 import inspect
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from gradcheck.errors import UsageError
 from gradcheck.layer import Inputs
 
 Arrangement: TypeAlias = Callable[[Inputs], tuple[tuple[Any, ...], dict[str, Any]]]
+
+
+@dataclass(frozen=True)
+class Interface:
+    """How a target is called. Its callables are only read, and have no `self` or `ctx` left."""
+
+    name: str
+    forward: Any
+    constructor: Any = None  # if the target is a class
+    shapes: Callable[[], list[tuple[int, ...]]] = list  # of the parameters that it holds
+
+    def lacks(self, inputs: Inputs) -> bool:
+        """Whether these inputs leave some required argument to be inferred."""
+        signatures = filter(None, map(signature_of, filter(None, (self.forward, self.constructor))))
+        named = {
+            name: parameter.default is parameter.empty
+            for signature in signatures
+            for name, parameter in signature.parameters.items()
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        }
+        missing = any(required and name not in inputs for name, required in named.items())
+        return not inputs or (missing and set(inputs) <= set(named))
 
 
 def signature_of(function: Any) -> inspect.Signature | None:

@@ -9,8 +9,8 @@ import numpy as np
 from gradcheck.adapters.flat import flat_inputs
 from gradcheck.adapters.plain import name_gradients, require_arguments
 from gradcheck.errors import UsageError
-from gradcheck.frameworks.program import Program, is_inexact, split_upstream, upstream_name
-from gradcheck.frameworks.variants.complex import differentiable, is_complex
+from gradcheck.frameworks.complex import differentiable, is_complex
+from gradcheck.frameworks.program import Program, copies, is_inexact, split_upstream, upstream_name
 from gradcheck.layer import BrokenContract, Inputs, Layer, Problem, Pullback
 from gradcheck.spec import Spec
 from gradcheck.spec.trees import leaves, rebuild
@@ -37,8 +37,7 @@ class NumpyProgram(Program):
     wrt: tuple[str, ...]
 
     def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
-        copies = {k: v.copy(order="K") if is_inexact(v) else v for k, v in inputs.items()}
-        output = self.forward(**self.arguments(copies))
+        output = self.forward(**self.arguments(copies(inputs)))
 
         def pullback(dy: Sequence[Any]) -> Mapping[str, Any]:
             assert self.spec.backward is not None
@@ -70,8 +69,7 @@ class _Backward(Layer):
     def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
         program = self.program
         values, dy = split_upstream(inputs)
-        copies = {k: v.copy(order="K") if is_inexact(v) else v for k, v in values.items()}
-        gradients = program.run(copies)[1]([part.copy(order="K") for part in dy])
+        gradients = program.run(copies(values))[1]([part.copy(order="K") for part in dy])
         names = [*map(upstream_name, range(len(dy))), *program.wrt]
 
         def pullback(ddx: Sequence[Any]) -> Mapping[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradcheck.layer import Array, Inputs, Layer
+from gradcheck.oracle.native import fresh, seed_generators
 from gradcheck.precise import Lifted
 from gradcheck.spec.dtypes import is_real
 
@@ -16,6 +17,7 @@ class Program(Layer):
 
     # The gradient of a real loss by z = x + iy is dL/dx + imaginary_sign * i * dL/dy.
     imaginary_sign = 1
+    takes_none = False  # whether its pullback takes None for an unused output
 
     @abstractmethod
     def push(self, inputs: Inputs, tangents: Inputs) -> list[Any]:
@@ -65,3 +67,19 @@ def widened(value: Any) -> Any:
     """As float64 or complex128, so that our own arithmetic adds no rounding to the layer's."""
     array = value if hasattr(value, "dtype") else np.asarray(value)
     return array.astype(complex if array.dtype.kind == "c" else float)
+
+
+class Repeater:
+    """Each call gives fresh copies of the inputs, and rewinds the generators for another run."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+        self.seed = int(np.random.randint(2**31))
+
+    def __call__(self) -> dict[str, Any]:
+        seed_generators(self.seed)
+        return copies(self.inputs)
+
+
+def copies(inputs: Inputs) -> dict[str, Any]:
+    return {k: v.copy(order="K") if is_array(v) else fresh(v) for k, v in inputs.items()}

@@ -12,6 +12,9 @@ from gradcheck.oracle import native
 from gradcheck.precise import Interpreter, Multiprecision
 from gradcheck.search.building import Builder, Recipe
 
+FORWARD_ONLY = {"cdist", "F.interpolate"}  # torch has no decomposition of their backward
+THROUGH_FLOAT32 = {"F.hardsigmoid", "nn.dot_product_attention"}  # even for float64 inputs
+
 
 def catalogue(framework):
     if find_spec(framework) is None:
@@ -32,23 +35,29 @@ def both_passes(problem, example, lift):
     names = (*problem.wrt, *example.parameters)
     inputs = {k: lift(v) if k in names else v for k, v in example.inputs.items()}
     outputs, pullback = native.run(problem.layer, inputs, example.seed)
+    yield from outputs
     rng = np.random.default_rng(0)
     gradients = pullback([lift(rng.normal(size=y.shape)) for y in outputs])
-    return [*outputs, *(gradients[name] for name in names)]
+    yield from (gradients[name] for name in names)
+
+
+def compare(problem, example, tolerance, count=None):
+    arithmetic = Multiprecision(120)
+
+    def results(lift):
+        return list(itertools.islice(both_passes(problem, example, lift), count))
+
+    with native.preserved_state():
+        expected = results(np.copy)
+        found, _ = Interpreter().run(arithmetic, lambda: results(arithmetic.lift), lambda: None)
+    for mine, theirs in zip(found, expected, strict=True):
+        assert mine.shape == theirs.shape
+        np.testing.assert_allclose(arithmetic.lower(mine), theirs, rtol=tolerance, atol=tolerance)
 
 
 @pytest.mark.parametrize("spec", [*catalogue("torch"), *catalogue("jax")])
 def test_precise_run_agrees_with_the_framework(spec):
-    arithmetic = Multiprecision(120)
+    tolerance = 1e-6 if spec.name in THROUGH_FLOAT32 else 1e-10
     for problem in adapt(spec):
         for example in examples(problem, 24 if spec.framework == "torch" else 4):
-            with native.preserved_state():
-                expected = both_passes(problem, example, np.copy)
-                found, _ = Interpreter().run(
-                    arithmetic,
-                    lambda: both_passes(problem, example, arithmetic.lift),
-                    lambda: None,  # noqa: B023
-                )
-            for mine, theirs in zip(found, expected, strict=True):
-                assert mine.shape == theirs.shape
-                np.testing.assert_allclose(arithmetic.lower(mine), theirs, rtol=1e-9, atol=1e-9)
+            compare(problem, example, tolerance, 1 if spec.name in FORWARD_ONLY else None)

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 
 from gradcheck.errors import UsageError
-from gradcheck.frameworks.calling import arrangement, signature_of
+from gradcheck.frameworks.calling import Interface, arrangement, signature_of
+from gradcheck.frameworks.complex import differentiable
 from gradcheck.frameworks.jax.program import JaxProgram
 from gradcheck.frameworks.jax.trees import Tree
 from gradcheck.frameworks.program import is_inexact
-from gradcheck.frameworks.variants.complex import differentiable
 from gradcheck.layer import Inputs, Problem
 from gradcheck.spec import Spec
 
@@ -32,12 +32,13 @@ def problems(spec: Spec) -> Iterator[Problem]:
     yield Problem(program(spec.forward), inputs, wrt, spec.sizes, "", spec.rtol, reference, SHAPES)
 
 
-def forward_signature(forward: Any) -> Any:
-    return signature_of(forward)
+def interface(target: Any) -> Interface:
+    shapes = [leaf.shape for leaf in jax.tree.leaves(target) if is_inexact(leaf)]
+    return Interface(getattr(target, "__name__", "layer"), target, None, shapes.copy)
 
 
 def _call(target: Tree, trees: dict[str, Tree]) -> Callable[[Inputs], list[Any]]:
-    arrange = arrangement(forward_signature(target.original), list(trees))
+    arrange = arrangement(signature_of(target.original), list(trees))
 
     def call(values: Inputs) -> list[Any]:
         args, kwargs = arrange({name: tree.rebuild(values) for name, tree in trees.items()})

@@ -5,17 +5,20 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+import torch.fx.experimental.symbolic_shapes  # autograd would import it in each forked worker
 from torch import Tensor
 
 from gradcheck.adapters.flat import flat_inputs
 from gradcheck.errors import UsageError
+from gradcheck.frameworks.complex import differentiable
 from gradcheck.frameworks.torch.program import TorchProgram
-from gradcheck.frameworks.torch.targets import ModuleTarget, Target, is_module
+from gradcheck.frameworks.torch.targets import ModuleTarget, Target, interface, is_module
 from gradcheck.frameworks.torch.tensors import is_inexact, require_dense, to_array
-from gradcheck.frameworks.variants.complex import differentiable
 from gradcheck.layer import Inputs, Problem
 from gradcheck.spec import Spec
 from gradcheck.spec.trees import leaves, rebuild
+
+__all__ = ["interface", "problems"]
 
 
 def problems(spec: Spec) -> Iterator[Problem]:

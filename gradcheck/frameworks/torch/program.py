@@ -37,6 +37,8 @@ class TorchProgram(Program):
     devices: Mapping[str, torch.device]  # of the inputs that were given as tensors
     is_gradient: bool = False
 
+    takes_none = True
+
     def parameters(self, inputs: Inputs) -> dict[str, Array]:
         held = self.target.parameters(_Run(self, inputs).values)
         return {name: to_array(tensor).copy() for name, tensor in held.items()}
@@ -51,10 +53,12 @@ class TorchProgram(Program):
             outputs = forward()
 
         def pullback(dy: Sequence[Any]) -> Mapping[str, Any]:
-            upstream = [run.tensor(part, y.device) for part, y in zip(dy, outputs)]
-            arguments = [*((inputs[k], v) for k, v in run.values.items()), *zip(dy, upstream)]
+            used = [(y, part) for y, part in zip(outputs, dy) if part is not None]
+            upstream = [run.tensor(part, y.device) for y, part in used]
+            arguments = [(inputs[name], tensor) for name, tensor in run.values.items()]
+            arguments += [(part, tensor) for (_, part), tensor in zip(used, upstream)]
             with run.showing_writes(arguments), run.running():
-                gradients = _gradients(outputs, list(run.leaves.values()), upstream)
+                gradients = _gradients([y for y, _ in used], list(run.leaves.values()), upstream)
             return {name: run.array(gradient) for name, gradient in zip(run.leaves, gradients)}
 
         return [run.array(y) for y in outputs], pullback

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from gradcheck.errors import UsageError
-from gradcheck.frameworks.calling import arrangement, cache_key, signature_of
+from gradcheck.frameworks.calling import Interface, arrangement, cache_key, signature_of
 from gradcheck.frameworks.torch.state import seeded
 from gradcheck.frameworks.torch.tensors import is_inexact, require_dense
 from gradcheck.layer import Inputs
@@ -23,7 +23,7 @@ class Target:
     def __init__(self, forward: Any, tree: Inputs) -> None:
         self.forward = forward.apply if _is_subclass(forward, torch.autograd.Function) else forward
         self.tree = tree
-        self.arrange = arrangement(forward_signature(forward), list(tree))
+        self.arrange = arrangement(signature_of(interface(forward).forward), list(tree))
 
     def parameters(self, values: Inputs) -> dict[str, Tensor]:
         return {}
@@ -38,7 +38,7 @@ class ModuleTarget(Target):
 
     def __init__(self, source: Any, tree: Inputs, device: torch.device, training: bool) -> None:
         self.source, self.tree, self.device, self.training = source, tree, device, training
-        signature = forward_signature(source)
+        signature = signature_of(interface(source).forward)
         self.options = _constructor_options(source, tree, signature)
         self.arrange = arrangement(signature, [name for name in tree if name not in self.options])
         self.built: dict[Hashable, nn.Module] = {}
@@ -89,19 +89,27 @@ def is_module(forward: Any) -> bool:
     return isinstance(forward, nn.Module) or _is_subclass(forward, nn.Module)
 
 
-def forward_signature(forward: Any) -> inspect.Signature | None:
-    """The parameters that a caller fills, without `self` or `ctx`."""
-    owner = getattr(forward, "__self__", forward)
+def interface(target: Any) -> Interface:
+    owner = getattr(target, "__self__", target)
     if _is_subclass(owner, torch.autograd.Function):
         takes_ctx = owner.setup_context is torch.autograd.Function.setup_context
-        return signature_of(functools.partial(owner.forward, *[None] * takes_ctx))
-    if _is_subclass(forward, nn.Module):
-        return signature_of(functools.partial(forward.forward, None))
-    if isinstance(forward, nn.Module):
-        return signature_of(forward.forward)
-    if isinstance(forward, torch.library.CustomOpDef):
-        return signature_of(forward._init_fn)
-    return signature_of(forward)
+        return Interface(owner.__name__, functools.partial(owner.forward, *[None] * takes_ctx))
+    if _is_subclass(target, nn.Module):
+        forward, build = (functools.partial(f, None) for f in (target.forward, target.__init__))
+        return Interface(target.__name__, forward, build, functools.partial(_shapes, target))
+    if isinstance(target, nn.Module):
+        return Interface("layer", target.forward, None, functools.partial(_shapes, target))
+    function = target._init_fn if isinstance(target, torch.library.CustomOpDef) else target
+    return Interface(getattr(function, "__name__", "layer"), function)
+
+
+def _shapes(source: Any) -> list[tuple[int, ...]]:
+    try:
+        with seeded(0, torch.device("cpu")):
+            module = source() if isinstance(source, type) else source
+        return [tuple(parameter.shape) for parameter in module.parameters()]
+    except Exception:  # it needs arguments, or is lazy, so its sizes are ours to choose
+        return []
 
 
 def _constructor_options(source: Any, tree: Inputs, forward: inspect.Signature | None) -> list[str]:

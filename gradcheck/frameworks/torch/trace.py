@@ -62,18 +62,22 @@ class Trace(TorchDispatchMode):
     def __torch_dispatch__(
         self, op: OpOverload, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        kwargs = kwargs or {}
+        with torch._C.DisableTorchFunction():
+            return self._dispatch(op, args, kwargs or {})
+
+    def _dispatch(self, op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if _keeps_values(op) or not any(
             t in self.shadows for t in _tensors(*args, *kwargs.values())
         ):
             return op(*args, **kwargs)
-        name, in_place, outs = _anatomy(op)
+        name, _, outs = _anatomy(op)
+        if op.namespace not in ("aten", "prims"):
+            return self._step_into(op, args, kwargs)
         if outs:
             return self._into(op, outs, args, kwargs)
         if name in DECOMPOSITIONS:
             with self:
-                if (result := DECOMPOSITIONS[name](*args, **kwargs)) is not NotImplemented:
-                    return args[0].copy_(result) if in_place else result
+                return DECOMPOSITIONS[name](*args, **kwargs)
         if name in RULES or name in MOVES:
             return self._apply(op, args, kwargs)
         return self._expand(op, args, kwargs)
@@ -105,15 +109,24 @@ class Trace(TorchDispatchMode):
         self.expanding.append(op)
         try:
             with self:
-                results = (way(*args, **kwargs) for way in _expansions(op, _device_key(args)))
+                results = (way(*args, **kwargs) for way in _expansions(op))
                 result = next((r for r in results if r is not NotImplemented), NotImplemented)
         finally:
             self.expanding.pop()
         if result is NotImplemented:
             raise unsupported(str(op.overloadpacket))
-        if op.namespace != "aten":
-            for tensor in _tensors(result):
-                self._require_traced(tensor, str(op.overloadpacket))
+        return result
+
+    def _step_into(self, op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """The kernel of a custom operator is the user's code, so it is watched as such."""
+        device = next(_tensors(*args, *kwargs.values())).device.type
+        kernel = functools.partial(
+            op._op_dk, getattr(Key, torch._C._dispatch_key_for_device(device))
+        )
+        with torch._C._EnableTorchFunction(), _EscapeWatch(self.shadows), self:
+            result = redispatch_function(kernel, (), tuple(args), kwargs)
+        for tensor in _tensors(result):
+            self._require_traced(tensor, str(op.overloadpacket))
         return result
 
     def _into(self, op: OpOverload, outs: Sequence[str], args: Any, kwargs: dict[str, Any]) -> Any:
@@ -192,21 +205,15 @@ def _anatomy(op: OpOverload) -> tuple[str, bool, tuple[str, ...]]:
     return name.removesuffix("_") if in_place else name, in_place, outs
 
 
-def _expansions(op: OpOverload, device: Any) -> Iterator[Callable[..., Any]]:
+def _expansions(op: OpOverload) -> Iterator[Callable[..., Any]]:
     name, in_place, _ = _anatomy(op)
     if in_place and hasattr(torch.ops.aten, name):
         yield lambda x, *args, **kwargs: x.copy_(getattr(torch.ops.aten, name)(x, *args, **kwargs))
     yield op.decompose
     if op in decomposition_table:
         yield decomposition_table[op]
-    for key in (Key.CompositeExplicitAutograd, *[device] * (op.namespace != "aten")):
-        if op.has_kernel_for_dispatch_key(key):
-            yield functools.partial(op._op_dk, key)
-
-
-def _device_key(args: Sequence[Any]) -> Any:
-    kinds = (tensor.device.type for tensor in _tensors(*args))
-    return getattr(Key, torch._C._dispatch_key_for_device(next(kinds, "cpu")))
+    if op.has_kernel_for_dispatch_key(Key.CompositeExplicitAutograd):
+        yield functools.partial(op._op_dk, Key.CompositeExplicitAutograd)
 
 
 def _natively(op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

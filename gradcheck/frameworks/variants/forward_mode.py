@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.frameworks.program import Program, widened
+from gradcheck.frameworks.program import Program, Repeater, copies, widened
 from gradcheck.layer import Array, BrokenContract, Inputs, Layer, Pullback
-from gradcheck.oracle.native import fresh, seed_generators
 from gradcheck.precise import Lifted, constant
 
 TANGENTS = 8  # for each input
@@ -29,21 +28,19 @@ class ForwardMode(Layer):
         return self.program.parameters(inputs)
 
     def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
-        seed = int(np.random.randint(2**31))  # every push must meet the same random mask
-        seed_generators(seed)
-        outputs, backward = self.program.run(_copies(inputs))
+        again = Repeater(inputs)
+        outputs, backward = self.program.run(again())
 
         def pullback(dy: Sequence[Any]) -> Mapping[str, Any]:
-            gradients = backward([_copy(part) for part in dy])
+            gradients = backward([part.copy() for part in dy])
             zeros = {name: np.zeros(inputs[name].shape, inputs[name].dtype) for name in gradients}
-            rng = np.random.default_rng(seed)
+            rng = np.random.default_rng(again.seed)
 
             def corrected(name: str) -> Any:
                 gradient = zeros[name] if gradients[name] is None else gradients[name]
                 change = 0.0
                 for v in _tangents(zeros[name], rng):
-                    seed_generators(seed)
-                    pushed = self._push(inputs, _copies(zeros | {name: v}), outputs)
+                    pushed = self._push(again(), copies(zeros | {name: v}), outputs)
                     excess = sum(map(self._pair, dy, pushed)) - self._pair(gradient, v)
                     dual = self._dual(widened(v))
                     change = change + excess * dual / self._pair(dual, v)
@@ -56,7 +53,7 @@ class ForwardMode(Layer):
     def _push(self, inputs: Inputs, tangents: Inputs, outputs: list[Any]) -> list[Any]:
         if any(isinstance(inputs[name], Lifted) for name in tangents):
             tangents = {name: constant(tangent) for name, tangent in tangents.items()}
-        pushed = self.program.push(_copies(inputs), tangents)
+        pushed = self.program.push(inputs, tangents)
         got, wanted = ([np.shape(part) for part in parts] for parts in (pushed, outputs))
         if got != wanted:
             raise BrokenContract(f"the jvp returned the shapes {got} for outputs of {wanted}")
@@ -79,11 +76,3 @@ def _tangents(zero: Array, rng: np.random.Generator) -> Iterator[Array]:
     for unit in (1, 1j) if zero.dtype.kind == "c" else (1,):
         for index in range(min(zero.size, TANGENTS)):
             yield np.asarray(np.where(owner == index, unit * entries, 0), zero.dtype)
-
-
-def _copies(inputs: Inputs) -> dict[str, Any]:
-    return {name: _copy(value) for name, value in inputs.items()}
-
-
-def _copy(value: Any) -> Any:
-    return value.copy(order="K") if isinstance(value, np.ndarray | Lifted) else fresh(value)

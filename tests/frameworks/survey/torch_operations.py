@@ -110,11 +110,11 @@ each(torch, "dot outer", a=floats("n"), b=floats("n"))
 each(torch, "kron", SMALL, a=MATRIX, b=MATRIX)
 each(torch, "einsum", equation=one_of("ij,ij->i", "ij,kj->ik"), a=MATRIX, b=MATRIX)
 each(linalg, "cross", a=floats("n 3"), b=floats("n 3"))
-each(linalg, "det", SMALL, a=SQUARE)
-each(linalg, "inv slogdet cholesky eigvalsh", SMALL, a=DEFINITE)
-each(linalg, "solve", SMALL, a=DEFINITE, b=MATRIX)
+each(linalg, "det inv slogdet", {"n": (1, 4)}, a=SQUARE)
+each(linalg, "cholesky eigvalsh", {"n": (1, 4)}, a=DEFINITE)
+each(linalg, "solve", SMALL, a=SQUARE, b=MATRIX)
 each(linalg, "svdvals", SMALL, a=MATRIX)
-each(linalg, "matrix_power", SMALL, a=SQUARE, power=3)
+each(linalg, "matrix_power", {"n": (1, 4)}, a=SQUARE, power=3)
 add(
     "linalg.solve_triangular",
     lambda a, b, upper, unit: linalg.solve_triangular(a, b, upper=upper, unitriangular=unit),

@@ -4,13 +4,14 @@ A rule takes an operation's arguments, with arrays for tensors, and serves all i
 returns None for a result that it does not compute.
 """
 
-from gradcheck.frameworks.torch.rules import elementwise, indexing, linalg, nn, reductions
+from gradcheck.frameworks.torch.rules import elementwise, indexing, linalg, moves, nn, reductions
 from gradcheck.frameworks.torch.rules.decompositions import DECOMPOSITIONS
 from gradcheck.frameworks.torch.rules.moves import MOVES, move
 
 __all__ = ["DECOMPOSITIONS", "LOOKS_AT_SHAPE", "MOVES", "RULES", "move"]
 
-RULES = elementwise.RULES | reductions.RULES | indexing.RULES | linalg.RULES | nn.RULES
+FAMILIES = (elementwise, indexing, linalg, moves, nn, reductions)
+RULES = {name: rule for family in FAMILIES for name, rule in family.RULES.items()}
 
 _LOOKS_AT_SHAPE = """
     _unsafe_view empty_like full_like is_same_size new_empty new_empty_strided new_full new_ones

@@ -66,6 +66,10 @@ def clamp(x: Any, min: Any = None, max: Any = None) -> Any:
     return np.clip(x, min, max)
 
 
+def shrink_backward(dy: Any, x: Any, width: float) -> Any:
+    return np.where(abs(x) > width, dy, 0)
+
+
 RULES: dict[str, Rule] = {
     **{name: getattr(np, name) for name in SAME_NAME.split()},
     **INVERSE_TRIGONOMETRY,
@@ -113,6 +117,8 @@ RULES: dict[str, Rule] = {
     "softplus": softplus,
     "log_sigmoid_forward": lambda x: (special("log_expit")(x), np.exp(-abs(lifted(x).rounded()))),
     "threshold_backward": lambda dy, x, threshold: np.where(x <= threshold, 0, dy),
+    "hardshrink_backward": shrink_backward,
+    "softshrink_backward": shrink_backward,
     "clone": lambda x, **layout: x,
     "_to_copy": lambda x, **dtype_and_layout: x,
     "copy": copy,

@@ -26,6 +26,11 @@ def lu_factor(a: Any, **options: Any) -> tuple[Any, Array, int]:
     return factors, pivots + 1, SUCCESS
 
 
+def saved_factors(a: Any) -> tuple[Any, Array, int]:
+    """A determinant saves a copy by factoring the transpose of a row-major real matrix."""
+    return lu_factor(a.mT if a.data.flags.c_contiguous and a.dtype.kind != "c" else a)
+
+
 def lu_solve(factors: Any, pivots: Array, b: Any, left: bool = True, adjoint: bool = False) -> Any:
     a = (np.tril(factors, -1) + np.eye(factors.shape[-1])) @ np.triu(factors)
     for matrix in np.ndindex(pivots.shape[:-1]):
@@ -106,8 +111,8 @@ RULES: dict[str, Rule] = {
     "linalg_lu_factor_ex": lu_factor,
     "linalg_lu_solve": lu_solve,
     "_linalg_solve_ex": solve_ex,
-    "_linalg_det": lambda a: (np.linalg.det(a), *lu_factor(a)),
-    "_linalg_slogdet": lambda a: (*np.linalg.slogdet(a), *lu_factor(a)),
+    "_linalg_det": lambda a: (np.linalg.det(a), *saved_factors(a)),
+    "_linalg_slogdet": lambda a: (*np.linalg.slogdet(a), *saved_factors(a)),
     "linalg_inv_ex": lambda a, check_errors=False: (np.linalg.inv(a), SUCCESS),
     "linalg_solve_triangular": solve_triangular,
     "linalg_cholesky_ex": cholesky,

@@ -1,5 +1,6 @@
 """Operations that only move entries. Run on numbered entries, torch shows where each one goes."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
+from gradcheck.frameworks.formulas import Rule, combine_at
 from gradcheck.frameworks.torch.tensors import is_inexact
 
 _MOVES = """
@@ -37,3 +39,24 @@ def move(op: Any, read: Callable[[Any], Any], args: Sequence[Any], kwargs: dict[
     entries = np.concatenate([*sources, np.zeros(1)])
     moved = (numbers >= FIRST) & (numbers < FIRST + len(entries))
     return np.where(moved, entries[np.where(moved, numbers - FIRST, -1).astype(int)], numbers)
+
+
+def move_back(name: str, dy: Any, shape: Sequence[int], *settings: Any) -> Any:
+    """The backward of a move that fills nothing in: each entry of dy returns to its source."""
+    numbers = np.arange(math.prod(shape), dtype=float).reshape(shape)
+    places = getattr(torch.ops.aten, name)(torch.from_numpy(numbers), *settings).numpy()
+    return combine_at(np.zeros_like(dy, shape=shape), places.astype(int), dy, np.add)
+
+
+def unpad(name: str) -> Rule:
+    return lambda dy, x, padding: move_back(name, dy, x.shape, padding)
+
+
+def downsample(name: str) -> Rule:
+    return lambda dy, size, shape, *scales: move_back(name, dy, shape, size, *scales)
+
+
+RULES: dict[str, Rule] = {
+    **{f"{name}_backward": unpad(name) for name in MOVES if "tion_pad" in name},
+    **{f"{name}_backward": downsample(name) for name in MOVES if "upsample" in name},
+}

@@ -1,0 +1,33 @@
+"""A backward that is told of an unused output by None, and not by zeros, as torch's may be."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gradcheck.frameworks.program import Program, Repeater, widened
+from gradcheck.layer import Array, Inputs, Layer, Pullback
+
+
+@dataclass(frozen=True)
+class UnusedOutputs(Layer):
+    """Pulls each output back on its own. The gradients must add up to that of them all."""
+
+    program: Program
+
+    def parameters(self, inputs: Inputs) -> dict[str, Array]:
+        return self.program.parameters(inputs)
+
+    def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
+        again = Repeater(inputs)
+
+        def pullback(dy: Sequence[Any]) -> Mapping[str, Any]:
+            totals: dict[str, Any] = {}
+            for used in range(len(dy)):
+                _, backward = self.program.run(again())
+                alone = [part.copy() if index == used else None for index, part in enumerate(dy)]
+                for name, gradient in backward(alone).items():
+                    if gradient is not None:
+                        totals[name] = totals.get(name, 0) + widened(gradient)
+            return totals
+
+        return self.program.run(again())[0], pullback
