@@ -31,6 +31,7 @@ class Entry:
     error: float | None
     sensitivity: float | None
     cases: tuple[Example, ...] = ()  # every input at which it ever failed
+    right: tuple[str, ...] = ()  # in a faulty layer, the inputs whose gradients were right
 
 
 Baseline: TypeAlias = Mapping[str, Entry]
@@ -80,6 +81,7 @@ def _encode(entry: Entry) -> dict[str, Any]:
         "method": entry.method,
         "error": finite(entry.error),
         "sensitivity": finite(entry.sensitivity),
+        **({"right": list(entry.right)} if entry.right else {}),
         "cases": [encode_example(case) for case in entry.cases],
     }
 
@@ -101,7 +103,7 @@ def _parse(document: Any, path: Path) -> Baseline:
 def _entry(name: str, data: Any) -> Entry:
     try:
         keys = ("file", "verdict", "method", "error", "sensitivity", "cases")
-        fields = record(data, "the entry", keys)
+        fields = record(data, "the entry", keys, ("right",))
         return Entry(
             expect(fields["file"], str, "file"),
             one_of(fields["verdict"], WORST_FIRST),
@@ -109,6 +111,10 @@ def _entry(name: str, data: Any) -> Entry:
             _figure(fields["error"], "error"),
             _figure(fields["sensitivity"], "sensitivity"),
             tuple(map(decode_example, expect(fields["cases"], list, "cases"))),
+            tuple(
+                expect(name, str, "a name")
+                for name in expect(fields.get("right", []), list, "right")
+            ),
         )
     except (ValueError, OverflowError) as error:
         raise ValueError(f"under {name!r}, {error}") from None

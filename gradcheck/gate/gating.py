@@ -9,11 +9,8 @@ from gradcheck.discover import Source, modules
 from gradcheck.gate import changes
 from gradcheck.gate.baseline import Baseline, Entry
 from gradcheck.render.values import counted
-from gradcheck.report import Report
 from gradcheck.results import Result, Run
 from gradcheck.runner.audits import Plan
-
-NOISE = 10  # figures within this factor of those recorded are left alone, to keep diffs quiet
 
 
 def judge(run: Run, baseline: Baseline, plan: Plan, folder: Path) -> Run:
@@ -46,7 +43,7 @@ def record(run: Run, baseline: Baseline, sources: Mapping[str, Source], folder: 
         name = result.report.name
         if name in sources:
             file = _relative(sources[name].path, folder)
-            recorded[name] = _entry(result.report, file, baseline.get(name))
+            recorded[name] = _entry(result, file, baseline.get(name))
         else:
             recorded.pop(name, None)
     return recorded
@@ -85,28 +82,22 @@ def _was_looked_for(name: str, run: Run) -> bool:
     return not (run.interrupted or name in run.errors or name.partition(":")[0] in run.errors)
 
 
-def _entry(report: Report, file: str, old: Entry | None) -> Entry:
+def _entry(result: Result, file: str, old: Entry | None) -> Entry:
+    report = result.report
     cases = old.cases if old else ()
     example = report.counterexample
     if example and encode_example(example) not in map(encode_example, cases):
         cases += (example,)
-    if old and (old.verdict, changes.WEAKNESS[old.method]) == (
-        report.verdict,
-        changes.WEAKNESS[report.method],
-    ):
-        error, sensitivity = (
-            _kept(old.error, report.error),
-            _kept(old.sensitivity, report.sensitivity),
-        )
-        return Entry(file, old.verdict, old.method, error, sensitivity, cases)
-    error, sensitivity = _kept(None, report.error), _kept(None, report.sensitivity)
-    return Entry(file, report.verdict, report.method, error, sensitivity, cases)
+    is_unchanged = old and old.verdict == report.verdict and result.change in ("", "known")
+    if old and is_unchanged and not changes.has_improved(report, old):
+        return replace(old, file=file, cases=cases)  # so that a diff shows only what matters
+    error, sensitivity = _one_digit(report.error), _one_digit(report.sensitivity)
+    right = report.diagnosis.right
+    return Entry(file, report.verdict, report.method, error, sensitivity, cases, right)
 
 
-def _kept(old: float | None, new: float | None) -> float | None:
-    if old and new and old / NOISE <= new <= old * NOISE:
-        return old
-    return new and float(f"{new:.0e}")
+def _one_digit(figure: float | None) -> float | None:
+    return figure and float(f"{figure:.0e}")
 
 
 def _relative(path: Path, folder: Path) -> str:

@@ -13,6 +13,8 @@ import tempfile
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -67,6 +69,9 @@ def load(source: Source) -> Module:
     random.seed(0)
     np.random.seed(0)
     _layers.update({found.name: found for found in find(source)})
+    for framework in sys.modules.keys() & {"torch", "jax"} if _layers else ():
+        with suppress(Exception):  # only a head start for the forks: an audit reports the cause
+            import_module(f"gradcheck.frameworks.{framework}")
     gc.freeze()  # a collection in a fork would otherwise copy every page
     # A fork has none of its parent's threads, so a runtime that started some would hang in it.
     return Module(list(_layers), CAN_FORK and psutil.Process().num_threads() == 1)

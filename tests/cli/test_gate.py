@@ -62,6 +62,32 @@ def test_only_update_writes_and_a_second_update_changes_nothing(project):
     assert project.files() == ["gradcheck-baseline.json", "layers.py", "pyproject.toml"]
 
 
+def test_a_known_fault_does_not_cover_for_a_second_one(project):
+    def product(dx, dw):
+        inputs = "{'x': floats('n'), 'w': floats('n')}"
+        project.layers(
+            f"a = Spec(lambda x, w: x * w, lambda dy, x, w: ({dx}, {dw}), inputs={inputs})"
+        )
+
+    product("2 * dy * w", "dy * x")
+    project.gate("layers.py", "--update")
+    assert project.gate("layers.py").column("change") == {"a": "known"}
+    product("2 * dy * w", "dy * x * (1 + 1e-9)")
+    assert project.gate("layers.py").column("remark") == {"a": "the baseline has dw right"}
+    product("dy * w * (1 + (len(x) > 16))", "dy * x")
+    assert project.gate("layers.py", "--max-examples", "100").column("change") == {"a": "new fault"}
+
+
+def test_an_improvement_is_recorded_and_then_defended(project):
+    project.layers("a = square(1 + 1e-3, rtol=1e-2)")
+    project.gate("layers.py", "--update")
+    project.layers("a = square(rtol=1e-2)")
+    project.gate("layers.py", "--update")
+    project.layers("a = square(1 + 1e-3, rtol=1e-2)")
+    ran = project.gate("layers.py")
+    assert (ran.code, ran.column("change")) == (1, {"a": "less accurate"})
+
+
 def test_a_stored_case_guards_the_fix_where_the_search_would_miss_it(project):
     rare = """
         slip = lambda x: 1 + (x == float.fromhex("0x1.23456789abcdep-1"))
