@@ -80,7 +80,7 @@ class Lifted:
         return self.like(self.data[index])
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if options and bytecode.is_sole_update(sys._getframe(1), inputs):
+        if options and self.origin.varies and bytecode.is_sole_update(sys._getframe(1), inputs):
             # In `a += x` a native `a` cannot hold the sum, but a lifted array can take its place.
             options["out"] = self.arithmetic.constant(inputs[0])
         name = name_of(ufunc)
@@ -95,9 +95,8 @@ class Lifted:
     ) -> Any:
         name = name_of(function)
         if name is None:
-            return _on_constants(
-                function, f"{function.__module__}.{function.__name__}", args, options
-            )
+            name = f"{function.__module__}.{function.__name__}"
+            return _on_constants(function, name, args, options)
         return call(name, args, options)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:

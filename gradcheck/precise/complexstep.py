@@ -69,7 +69,7 @@ class ComplexStep(Arithmetic):
         value = native(name)(*values)
         tangent = None
         for x, slope in zip(operands, FUNCTIONS[name].slopes):
-            if x.dtype is COMPLEX:
+            if x.dtype.kind == "c":
                 term = slope(value, *values) * (x[()].imag * _jitter())
                 tangent = term if tangent is None else tangent + term
         return _pack(value, 0.0 if tangent is None else tangent)
@@ -85,7 +85,7 @@ class ComplexStep(Arithmetic):
         values = [_contiguous(x.real) for x in operands]
         tangent = 0.0
         for i, x in enumerate(operands):
-            if x.dtype is COMPLEX:
+            if x.dtype.kind == "c":
                 term = function(*values[:i], _contiguous(x.imag), *values[i + 1 :])
                 term *= _jitter()
                 term += tangent
@@ -117,18 +117,18 @@ def _scaled(ufunc: np.ufunc, data: Array, number: Array) -> Array:
 
 def _multiply(a: Array, b: Array) -> Array:
     """The imaginary part of a complex product is the product rule. The real part is redone."""
-    a, b = (b, a) if a.dtype is FLOAT64 else (a, b)
-    if b.dtype is FLOAT64 and not b.ndim:
+    a, b = (b, a) if a.dtype.kind == "f" else (a, b)
+    if b.dtype.kind == "f" and not b.ndim:
         return _scaled(np.multiply, a, b)
     product: Array = a * b
-    if b.dtype is COMPLEX:
+    if b.dtype.kind == "c":
         product *= _jitter()
     np.multiply(a.real, b.real, product.real)
     return product
 
 
 def _divide(a: Array, b: Array) -> Array:
-    if b.dtype is FLOAT64 and not b.ndim:
+    if b.dtype.kind == "f" and not b.ndim:
         return _scaled(np.divide, a, b)
     divisor = b.real.copy("K")
     inverse = 1 / divisor

@@ -5,6 +5,7 @@ import math
 import threading
 from typing import Any
 
+import gmpy2
 import mpmath
 import numpy as np
 from mpmath import libmp
@@ -16,6 +17,11 @@ from gradcheck.precise.array import FLOAT64, Lifted, operand
 from gradcheck.precise.smooth import FUNCTIONS, native
 from gradcheck.precise.table import Rule
 from gradcheck.precise.watch import observations
+
+# MPFR computes these two to five times as fast as mpmath does, conversions included.
+QUICKER_IN_MPFR = {
+    f"numpy.{name}": name for name in ("cos", "exp", "expm1", "log1p", "sin", "tanh")
+}
 
 
 class Multiprecision(Arithmetic):
@@ -65,7 +71,8 @@ class Multiprecision(Arithmetic):
             out[...] = each(lambda a, b: self.context.make_mpc((a._mpf_, b._mpf_)), out, imaginary)
 
     def round(self, data: Array, dtype: np.dtype[Any] = FLOAT64) -> Array:
-        return data.astype(dtype)
+        with np.errstate(all="ignore"):
+            return data.astype(dtype)
 
     def ranks(self, data: Array) -> Array:
         ranks = self.round(data)
@@ -91,7 +98,25 @@ class Multiprecision(Arithmetic):
                 pass
             return self._limit(name, args, real)
 
+        if real and name in QUICKER_IN_MPFR:
+            return np.frompyfunc(self._in_mpfr(QUICKER_IN_MPFR[name], evaluate), 1, 1)(*operands)
         return np.frompyfunc(evaluate, len(operands), 1)(*operands)
+
+    def _in_mpfr(self, name: str, otherwise: Rule) -> Rule:
+        """For arguments of ordinary size, since MPFR's exponents are bounded."""
+        mpfr, make, bits = gmpy2.context(precision=self.bits), self.context.make_mpf, self.bits
+        function = getattr(mpfr, name)
+
+        def evaluate(x: Any) -> Any:
+            sign, mantissa, exponent, length = x._mpf_
+            if mantissa and length <= bits and -1000 < exponent + length < 20 and exponent <= 0:
+                y = function(mpfr.div_2exp(-mantissa if sign else mantissa, -exponent))
+                if gmpy2.is_regular(y):
+                    mantissa, exponent = y.as_mantissa_exp()
+                    return make(libmp.from_man_exp(libmp.MPZ(mantissa), int(exponent)))
+            return otherwise(x)
+
+        return evaluate
 
     def _limit(self, name: str, args: tuple[Any, ...], real: bool) -> Any:
         """At a pole or at infinity, NumPy knows the answer and there are no digits to lose."""

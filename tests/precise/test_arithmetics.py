@@ -8,6 +8,7 @@ import pytest
 import scipy.special  # noqa: F401  (the originals of half the table)
 
 from gradcheck.precise import OPERATIONS, Multiprecision, Unsupported, fixedpoint
+from gradcheck.precise.multiprecision import QUICKER_IN_MPFR
 from gradcheck.precise.smooth import FUNCTIONS
 from gradcheck.precise.table import original
 from tests.precise.running import MP, SCREEN, in_both, run, slope
@@ -61,6 +62,13 @@ def test_absurd_exponents_finish(name):
     y, _ = run(MP, function, [700.0, 800.0, 1e18, 1e300])
     with np.errstate(all="ignore"):
         assert MP.lower(np.floor(y) + y.sum() + y @ y).shape == y.shape
+
+
+@pytest.mark.parametrize(("name", "method"), QUICKER_IN_MPFR.items())
+def test_mpfr_gives_mpmaths_digits(name, method):
+    x = MP.lift(np.array([-0.7, 1e-30, 0.5, 3.0, 700.1]), np.ones(5), 100) / 3
+    for got, argument in zip(MP.elements(OPERATIONS[name](x)), MP.elements(x)):
+        assert abs(got / getattr(MP.context, method)(argument) - 1) < 2.0**-250
 
 
 def test_a_number_past_float64_is_still_finite():

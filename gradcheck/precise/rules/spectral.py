@@ -19,6 +19,7 @@ SVDResult = namedtuple("SVDResult", "U S Vh")
 
 GAP = 1e-6  # float64 tells eigenvectors apart well enough when their values differ by this much
 GUARD_BITS = 16
+MAX_STEPS = 12  # each doubles the correct digits
 
 
 def _rounded(a: Lifted) -> Array:
@@ -37,12 +38,14 @@ def _without_tangent(x: Any) -> Any:
 
 def _refine(a: Any, vectors: Any, apart: Array) -> Any:
     """Newton steps towards orthonormal vectors that decouple the pairs of values marked `apart`."""
-    steps = 1 if isinstance(a.arithmetic, ComplexStep) else math.log2(a.arithmetic.bits / 16)
-    for _ in range(math.ceil(steps)):
+    for _ in range(MAX_STEPS):
         defect, reduced = identity(a, len(a)) - vectors.T @ vectors, vectors.T @ a @ vectors
         values = reduced.diagonal() / (1 - defect.diagonal())
         gaps = np.where(apart, values - values[:, None], 2)
-        vectors = vectors + vectors @ (np.where(apart, reduced + values * defect, defect) / gaps)
+        correction = np.where(apart, reduced + values * defect, defect) / gaps
+        vectors = vectors + vectors @ correction
+        if abs(_rounded(correction)).max() ** 2 <= math.ldexp(GAP, -a.arithmetic.bits):
+            break
     return vectors
 
 
