@@ -5,6 +5,7 @@ import inspect
 
 from gradcheck import frameworks
 from gradcheck.adapters import names, plain, subject
+from gradcheck.adapters.conventions import CONVENTIONS
 from gradcheck.adapters.subject import Method, Subject
 from gradcheck.errors import UsageError
 from gradcheck.layer import Problem
@@ -19,6 +20,9 @@ def adapt(spec: Spec) -> list[Problem]:
         return [plain.adapt(spec)]
     from gradcheck import infer  # which builds on this package
 
+    if spec.assume is not None and spec.assume not in CONVENTIONS:
+        choices = ", ".join(map(repr, CONVENTIONS))
+        raise UsageError(f"assume={spec.assume!r} is unknown. Choose from: {choices}.")
     found = _subject(spec)
     _require_parameters(found, spec)
     return infer.problems(found, spec)
@@ -31,7 +35,8 @@ def _is_plain(spec: Spec) -> bool:
     if not callable(spec.forward) or not callable(spec.backward):
         return True  # which it refuses
     forward, backward = Method.of(spec.forward), Method.of(spec.backward)
-    if not spec.inputs or inspect.isclass(spec.forward):
+    takes_no_names = any(p.kind is p.POSITIONAL_ONLY for p in forward.signature)  # as a ufunc
+    if not spec.inputs or inspect.isclass(spec.forward) or takes_no_names:
         return False
     taken = list(backward.parameters)
     has_cache = any(n in names.CACHE and n not in spec.inputs for n in backward.required)

@@ -71,7 +71,7 @@ MODE = Names(r"mode phase")
 SEED = Names(r"(random_)?seed random_state")
 GENERATOR = Names(r"rng generator")
 WINDOW = Names(
-    r"""(kernel|filter|pool(ing)?|window|field|patch|k|f)_?(size|shape|dim|len\w*|h\w*|w\w*)s?
+    r"""(kernel|filter|pool(ing)?|window|field|patch|k|f)_?(size|shape|dim|len\w*|h\w*|w\w*)(s|\d|_\w+)?
     kernel pool window [fk]"""
 )
 STRIDE = Names(r"strides?(_\w+)? \w+_stride dilation\w* s")
@@ -87,7 +87,7 @@ WIDTHS = Names(r"(\w+_)?(sizes|dims|widths) layers architecture topology structu
 LENGTH = Names(
     r"""(n|num|nb|no|number)(_\w+)? n_?(in|out|hid)\w* d_\w+ fan_\w+ [dhmnv] in out hidden vocab
     \w*(size|dim|dimension|features|channels|units|neurons|nodes|filters|kernels|depth|width)
-    (in|out)(put)?s?(_\w+)? \w+_(in|out|num|count|len|length) classes"""
+    (in|out)(put)?s?(_\w+)? \w+_(in|out|num|count|len|length|ch) ch_\w+ classes"""
 )
 INITIAL_VALUE = Names(r"\w*(init|std|weight_scale)\w*")
 

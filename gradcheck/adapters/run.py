@@ -30,7 +30,7 @@ class Recipe:
     subject: Subject
     tree: Inputs  # the arguments of the constructor, the setup methods and the forward
     training: bool | None = True  # None leaves the layer's own flag alone
-    late: bool = False  # it creates its parameters in its first forward
+    warm_ups: int = 0  # for a layer that creates its parameters in its first forward
 
 
 class Context:
@@ -54,7 +54,7 @@ class Run:
                 seed_generators(0)
                 self.holder = recipe.subject.build(self._arguments(copies(inputs)))
                 self._configure()
-                if recipe.late:
+                if recipe.warm_ups:
                     self._warm_up()
 
     def forward(self, inputs: Inputs, held: Held, seed: int) -> None:
@@ -89,7 +89,8 @@ class Run:
     def _configure(self) -> None:
         """Set the mode, the learning rate and the optimizer, in children too."""
         training = self.recipe.training
-        for path, value in state.walk(self.holder).items():
+        # Children first, since an optimizer that is replaced has a rate of its own.
+        for path, value in reversed(state.walk(self.holder).items()):
             name = path[-1] if path else ""
             if name in names.RATE and isinstance(value, int | float | None):
                 state.put(self.holder, path, self.rate)
@@ -101,10 +102,12 @@ class Run:
     def _warm_up(self) -> None:
         """Let it create its parameters, from inputs that nothing is differentiated through."""
         stand_ins = {name: stand_in(value) for name, value in self.inputs.items()}
-        self.forward(copies(stand_ins), {}, 0)
-        after_one = state.extents(self.holder)
-        self.forward(copies(stand_ins), {}, 0)
-        state.rewind(self.holder, after_one)
+        forward = self.recipe.subject.forward
+        forward.call(self.holder, self._arguments(copies(stand_ins)))
+        if self.recipe.warm_ups > 1:
+            after_one = state.extents(self.holder)
+            forward.call(self.holder, self._arguments(stand_ins))
+            state.rewind(self.holder, after_one)
         self._configure()
 
 

@@ -1,5 +1,6 @@
 """What an object holds, at any depth of attributes, dicts and lists."""
 
+import functools
 import random
 import types
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,19 +12,21 @@ import numpy as np
 Path: TypeAlias = tuple[Any, ...]
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-OPAQUE = (type, types.ModuleType, types.FunctionType, types.MethodType, *GENERATORS)
+CODE = (type, types.ModuleType, types.FunctionType, types.MethodType)
+LEAVES = (int, float, str, types.NoneType, np.generic, *CODE, *GENERATORS)
 
 
 def walk(root: Any) -> dict[Path, Any]:
     """Everything below `root`. An array that is held in two places appears under both paths."""
     found: dict[Path, Any] = {(): root}
-    pending, seen = [()], {id(root)}
+    pending: list[Path] = [()]
+    seen = {id(root)}
     for path in pending:
         for key, child in _children(found[path]):
             found[(*path, key)] = child
-            if id(child) not in seen:
+            if not _is_leaf(type(child)) and id(child) not in seen:
                 seen.add(id(child))
-                pending.append((*path, key))  # type: ignore[arg-type]
+                pending.append((*path, key))
     return found
 
 
@@ -89,12 +92,17 @@ def seeded(values: Iterable[Any], seed: int) -> Iterator[None]:
             generator.__setstate__(state)
 
 
+@functools.lru_cache(maxsize=1024)
+def _is_leaf(kind: type) -> bool:
+    return issubclass(kind, LEAVES) or hasattr(kind, "__array_ufunc__")
+
+
 def _children(value: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(value, dict):
         return value.items()
     if isinstance(value, list | tuple):
         return enumerate(value)
-    if isinstance(value, OPAQUE) or hasattr(type(value), "__array_ufunc__"):
+    if _is_leaf(type(value)):
         return ()
     slots = [name for name in getattr(type(value), "__slots__", ()) if hasattr(value, name)]
     return [*getattr(value, "__dict__", {}).items(), *((n, getattr(value, n)) for n in slots)]

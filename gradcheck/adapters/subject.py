@@ -55,8 +55,9 @@ class Method:
         """Call it with those of `values` that it has a parameter for."""
         given = {name: values[name] for name in self.parameters if name in values}
         unnamed = [n for n in given if self.parameters[n].kind is Parameter.POSITIONAL_ONLY]
+        leading = [given.pop(name) for name in unnamed]
         function = getattr(holder, self.name) if self.on_object else self.function
-        return function(*map(given.pop, unnamed), **given)
+        return function(*leading, **given)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 slots -> guessing -> probe -> wirings -> pairing -> fit -> axes -> variants -> problems
 """
 
+from gradcheck.infer.forwards import inputs_for
 from gradcheck.infer.problems import problems
 
-__all__ = ["problems"]
+__all__ = ["inputs_for", "problems"]

@@ -5,25 +5,23 @@ A guess starts with all of its axes equal, which nearly any layer accepts.
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from gradcheck.infer.fit import Fit, try_fit
 from gradcheck.infer.guess import Guess, axes_of, with_terms
-from gradcheck.infer.probe import runs
+from gradcheck.infer.probe import outputs, runs, same
 from gradcheck.layer import Size
-from gradcheck.spec import Spec
 
 Group = tuple[str, ...]
+Check = Callable[[Guess], bool]
 
-MOST_TRIALS = 800
+MOST_TRIALS = 400
 LETTERS = "n m k p q r s t u v c d e f g h i j".split()
 
 
-def untied(tied: Fit, spec: Spec) -> Guess:
+def untied(guess: Guess, holds_up: Check = runs) -> Guess:
     """The same guess, with one name for each set of axes that go together, and unequal sizes."""
-    guess = tied.guess
-    groups = _groups(tied, spec)
+    groups = _groups(guess, holds_up)
     terms = {axis: str(size) for axis, size in guess.sizes.items() if _is_ours(axis)}
     sizes = {axis: size for axis, size in guess.sizes.items() if not _is_ours(axis)}
     bounds = dict(guess.bounds)
@@ -40,58 +38,56 @@ def untied(tied: Fit, spec: Spec) -> Guess:
     return _unequal(replace(guess, values=values, sizes=sizes, bounds=bounds))
 
 
-def bounds(guess: Guess, variants: list[Guess], spec: Spec) -> dict[str, Size]:
+def bounds(guess: Guess, variants: list[Guess]) -> dict[str, Size]:
     """The lengths to draw: long enough for every option, and short where loops make them dear."""
     rank = max((len(getattr(value, "dims", ())) for value in guess.flat.values()), default=0)
     found: dict[str, Size] = {}
-    for axis, size in guess.sizes.items():
-        least = size
+    stated = axes_of([v for name, v in guess.values.items() if guess.slots[name].origin == "spec"])
+    for axis in [axis for axis in guess.sizes if axis not in stated]:
+        least = guess.sizes[axis]
         while least > 1 and all(runs(g.resized({axis: least - 1})) for g in [guess, *variants]):
             least -= 1
         is_small = rank > 2 or len(guess.sizes) > 3
         found[axis] = (least, least + (3 if rank > 3 else 4) if is_small else None)
-    return found | dict(guess.bounds) | dict(spec.sizes)
+    return found | dict(guess.bounds)
 
 
-def _groups(tied: Fit, spec: Spec) -> list[Group]:
-    guess = tied.guess
+def _groups(guess: Guess, holds_up: Check) -> list[Group]:
     flowing = [axis for name in guess.named("data") for axis in axes_of(guess.flat[name])]
-    movable = [axis for axis in guess.sizes if not isinstance(spec.sizes.get(axis), int)]
+    movable = [axis for axis in guess.sizes if not isinstance(guess.bounds.get(axis), int)]
     left = sorted(movable, key=lambda axis: axis not in flowing)
     groups = []
     # An image may only be able to grow, so those that can also shrink are settled first.
     for can_move in (_can_grow_and_shrink, _can_grow):
         for group in itertools.islice(_subsets(left), MOST_TRIALS):
-            if set(group) <= set(left) and can_move(guess, group):
-                group += _silent_partner(tied, group, [a for a in left if a not in flowing], spec)
+            if can_move(guess, group):
+                others = [axis for axis in left if axis not in flowing and axis not in group]
+                group += _silent_partner(guess, group, others, holds_up)
                 groups.append(group)
                 left[:] = [axis for axis in left if axis not in group]
+    if left and _can_grow(guess, tuple(left)):  # too many to have tried every subset
+        groups.append(tuple(left))
     return sorted(groups, key=lambda group: min(map(list(guess.sizes).index, group)))
 
 
 def _subsets(left: list[str]) -> Iterator[Group]:
-    """The smallest first, of a list that shrinks meanwhile. The whole comes early, as it is likely."""
+    """The smallest first, of a list that shrinks meanwhile."""
     for count in range(1, len(left) + 1):
-        yield from [tuple(left)] * (count == 6 and len(left) > 8)
-        for group in itertools.combinations(list(left), count):
-            if set(group) <= set(left):
-                yield group
+        groups = itertools.combinations(list(left), count)
+        yield from (group for group in groups if set(group) <= set(left))
 
 
-def _silent_partner(tied: Fit, group: Group, others: list[str], spec: Spec) -> Group:
-    """A constructor may be told a length that only the backward uses."""
-    if not (others := [axis for axis in others if axis not in group]):
+def _silent_partner(guess: Guess, group: Group, others: list[str], holds_up: Check) -> Group:
+    """A layer may be told a length that its forward ignores, and its backward relies on."""
+    is_silent = _is_silent(guess, group)
+    partners = [axis for axis in others if is_silent or _is_silent(guess, (axis,))]
+    if not partners or holds_up(_grown(guess, group)):
         return ()
+    return next(((axis,) for axis in partners if holds_up(_grown(guess, (*group, axis)))), ())
 
-    def holds_up(axes: Group) -> bool:
-        grown = _grown(tied.guess, axes)
-        found = try_fit(grown, spec) if runs(grown) else None
-        return found is not None and found.score[:2] >= tied.score[:2]
 
-    partners = [axis for axis in others if _can_grow(tied.guess, (*group, axis))]
-    if not partners or holds_up(group):
-        return ()
-    return next(((axis,) for axis in partners if holds_up((*group, axis))), ())
+def _is_silent(guess: Guess, group: Group) -> bool:
+    return _can_grow(guess, group) and same(outputs(_grown(guess, group)), outputs(guess))
 
 
 def _can_grow_and_shrink(guess: Guess, group: Group) -> bool:

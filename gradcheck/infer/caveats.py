@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from gradcheck.adapters import names, state
 from gradcheck.adapters.conventions import CONVENTIONS
-from gradcheck.infer.fit import Fit
+from gradcheck.infer.fit import Fit, unclear
 from gradcheck.spec import Spec
 
 CONTAINER = re.compile(r"_?(layers|modules|children)")
@@ -25,6 +27,24 @@ def convention_of(fit: Fit) -> str | None:
     is_misnamed = wiring.takes("output") and not wiring.certain and len(wiring.arguments) == 1
     takes_cache = any(name in names.CACHE for name in wiring.arguments)
     return "takes output" if is_misnamed and not takes_cache else fit.layer.convention
+
+
+def obstacle(fit: Fit, spec: Spec) -> Doubt | None:
+    """Why not to audit it at all: a mismatch would more likely be our misreading than a fault."""
+    wiring = fit.layer.wiring
+    if not fit.probe.is_repeatable():
+        return Doubt("the forward draws random numbers that cannot be held fixed; give it a seed")
+    if fit.agrees:
+        # Such a gradient knows nothing of a guard within the loss's logarithm.
+        is_fused = (fit.layer.convention or "").endswith("logits") and not spec.assume
+        return next(doubts(fit, spec)) if is_fused else None
+    if wiring.target and not wiring.certain and not fit.right:
+        return Doubt("its backward fits none of the usual costs", "cost=lambda output, target: ...")
+    if not wiring.target and not wiring.certain:
+        return Doubt(unclear(wiring.arguments))
+    if "softmax" in fit.guess.subject.name.lower() and _passes_dy_on(fit):
+        return Doubt("it passes dy on unchanged, which is right only if its loss does its work")
+    return None
 
 
 def doubts(fit: Fit, spec: Spec) -> Iterator[Doubt]:
@@ -57,6 +77,15 @@ def notes(fit: Fit, spec: Spec) -> Iterator[str]:
         yield f"Checked as the gradient of {objective.text}."
 
 
+def _passes_dy_on(fit: Fit) -> bool:
+    layer, run = fit.layer, fit.probe.run()
+    dy = layer.wiring.differentiated(run)
+    returned = layer.backward(run, [part.copy() for part in dy])["returned"]
+    if not isinstance(returned, np.ndarray | int | float):
+        return False
+    return np.array_equal(layer.wiring.chain(returned, dy, dy[0].shape), dy[0])
+
+
 def _without_gradient(fit: Fit, spec: Spec) -> list[str]:
     """What the output depends on, bar the target and whatever `wrt` leaves out."""
     inputs = [name for name in fit.probe.inputs if fit.guess.role(name) != "target"]
@@ -87,9 +116,6 @@ def _is_loss(fit: Fit) -> bool:
 
 
 def _is_empty_container(fit: Fit) -> bool:
-    held = state.walk(fit.probe.centre.holder).items()
-    return any(
-        len(p) == 1 and CONTAINER.fullmatch(p[0]) and v in ([], (), {})
-        for p, v in held
-        if isinstance(v, list | tuple | dict)
-    )
+    held = getattr(fit.probe.centre.holder, "__dict__", {})
+    lists = [value for name, value in held.items() if CONTAINER.fullmatch(name)]
+    return any(isinstance(value, list | tuple | dict) and not value for value in lists)

@@ -1,6 +1,6 @@
 """The best reading of a layer at one guess: how to call it, and where its gradients are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,7 +53,9 @@ class Fit:
 def fit(guess: Guess, spec: Spec) -> Fit:
     probe = Probe(guess)
     best, failure = None, None
+    nothing = unclear(guess.subject.backward.required)
     for wiring in wirings(guess, probe.centre, spec.cost):
+        nothing = "the backward returns, stores and applies no gradient"
         try:
             for each in _readings(probe, wiring, spec):
                 if each.layer.gradients and (best is None or each.score > best.score):
@@ -65,7 +67,12 @@ def fit(guess: Guess, spec: Spec) -> Fit:
             failure = failure or BackwardFailed(error, layer)
     if best:
         return best
-    raise failure or BackwardFailed(LookupError("no gradient was returned, stored or applied"))
+    raise failure or BackwardFailed(LookupError(nothing))
+
+
+def unclear(arguments: Iterable[str]) -> str:
+    listed = ", ".join(arguments)
+    return f"it is not clear how to call the backward({listed}); wrap it as backward(dy, **inputs)"
 
 
 def try_fit(guess: Guess, spec: Spec) -> Fit | None:
@@ -103,7 +110,13 @@ def _readings(probe: Probe, wiring: Wiring, spec: Spec) -> Iterator[Fit]:
 
 def _layer(probe: Probe, wiring: Wiring, pairs: dict[str, Path]) -> Wired:
     held = {name: probe.places[name] for name in probe.held if name in pairs}
-    return Wired(probe.recipe, wiring, held, pairs, probe.guess.named("data", "state", "target"))
+    return Wired(
+        probe.recipe,
+        wiring,
+        held,
+        pairs,
+        probe.guess.named("data") + probe.guess.named("state", "target"),
+    )
 
 
 def _conventions(probe: Probe, wiring: Wiring, spec: Spec) -> list[str | None]:

@@ -17,9 +17,9 @@ from gradcheck.search import drawing
 from gradcheck.spec.declarations import Derived, Floats, Indices, OneHot
 from gradcheck.spec.dims import axes_in, length
 
-Role = Literal["data", "state", "target", "weight", "length", "option", "unknown"]
+Role = Literal["data", "state", "target", "weight", "length", "option", "settings", "unknown"]
 
-OMIT = type("Omit", (), {"__repr__": lambda self: "its default"})()
+OMIT = object()  # the argument is left to its default
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Guess:
     subject: Subject
     slots: Mapping[str, Slot]
     values: Mapping[str, Any]  # by slot
-    sizes: Mapping[str, int]  # of the point that is probed
+    sizes: dict[str, int]  # of the point that is probed
     bounds: Mapping[str, Size] = field(default_factory=dict)
     training: bool | None = True
 
@@ -86,9 +86,12 @@ class Guess:
     def recipe(self) -> Recipe:
         return Recipe(self.subject, self.tree, self.training)
 
+    def slot(self, name: str) -> Slot:
+        """The one that a flat input belongs to."""
+        return self.slots.get(name) or self.slots[re.split(r"[.\[]", name)[0]]
+
     def role(self, name: str) -> Role:
-        """That of the slot that a flat input belongs to."""
-        return self.slots.get(name, self.slots[re.split(r"[.[]", name)[0]]).role
+        return self.slot(name).role
 
     def named(self, *roles: Role) -> list[str]:
         return [name for name in self.flat if self.role(name) in roles]
@@ -101,15 +104,23 @@ class Guess:
 
     def sample(self) -> dict[str, Any]:
         """Ordinary values, clear of zeros, ties and bounds."""
-        rng, inputs = np.random.default_rng(0), dict[str, Any]()
-        for name, value in self.flat.items():
-            inputs[name] = _sample(value, self.sizes, inputs, rng)
+        inputs: dict[str, Any] = {}
+        for place, (name, value) in enumerate(self.flat.items()):
+            is_drawn = isinstance(value, Floats | Indices | OneHot)
+            inputs[name] = (
+                _drawn(value, self.sizes, place) if is_drawn else _made(value, self.sizes | inputs)
+            )
         return inputs
 
 
 def axes_of(value: Any) -> list[str]:
-    terms: list[str] = []
-    with_terms(value, lambda term: terms.append(term) or term)  # type: ignore[func-returns-value]
+    terms = []
+
+    def note(term: str) -> str:
+        terms.append(term)
+        return term
+
+    with_terms(value, note)
     return axes_in(terms)
 
 
@@ -129,20 +140,19 @@ def with_terms(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
-def _sample(value: Any, sizes: Mapping[str, int], earlier: Any, rng: np.random.Generator) -> Any:
-    shape = [length(term, sizes) for term in getattr(value, "dims", ())]
-    match value:
-        case Floats():
-            return np.asarray(value.constrain(_within(value.span, shape, rng)), value.dtype)
-        case Indices():
-            return _labels(shape, length(value.below, sizes), rng)
-        case OneHot():
-            return np.eye(shape[-1], dtype=value.dtype)[_labels(shape[:-1], shape[-1], rng)]
-        case Derived():
-            return value.function(**{name: {**earlier, **sizes}[name] for name in value.needs})
-        case SearchStrategy():
-            return _drawn(value)
-    return value
+def _drawn(value: Floats | Indices | OneHot, sizes: Mapping[str, int], seed: int) -> Array:
+    shape, rng = [length(term, sizes) for term in value.dims], np.random.default_rng(seed)
+    if isinstance(value, Floats):
+        return np.asarray(value.constrain(_within(value.span, shape, rng)), value.dtype)
+    if isinstance(value, Indices):
+        return _labels(shape, length(value.below, sizes), rng)
+    return np.eye(shape[-1], dtype=value.dtype)[_labels(shape[:-1], shape[-1], rng)]
+
+
+def _made(value: Any, known: Mapping[str, Any]) -> Any:
+    if isinstance(value, Derived):
+        return value.function(**{name: known[name] for name in value.needs})
+    return _example_of(value) if isinstance(value, SearchStrategy) else value
 
 
 def _within(span: tuple[float, float], shape: list[int], rng: np.random.Generator) -> Array:
@@ -158,5 +168,5 @@ def _labels(shape: list[int], below: int, rng: np.random.Generator) -> Array:
 
 
 @functools.lru_cache(maxsize=64)
-def _drawn(strategy: SearchStrategy[Any]) -> Any:
+def _example_of(strategy: SearchStrategy[Any]) -> Any:
     return (drawing.sample(strategy, 3, 0) or [None])[-1]

@@ -19,6 +19,10 @@ def spec_text(subject: Subject, inputs: Mapping[str, Any], *fields: str) -> str:
     return f"Spec({', '.join([_target(subject), f'inputs={text(inputs)}', *filter(None, fields)])})"
 
 
+def sampled_from(values: list[Any]) -> Code:
+    return Code(f"st.sampled_from({text(values)})")
+
+
 def sizes_text(sizes: Mapping[str, Size]) -> str:
     bounded = {axis: size for axis, size in sizes.items() if size != (1, None)}
     return f"sizes={text(bounded)}" if bounded else ""

@@ -76,8 +76,18 @@ class Probe:
     def is_repeatable(self) -> bool:
         return same(_parts(self.centre), _parts(self.run()))
 
-    def matches(self, other: "Probe") -> bool:
-        return same(_parts(self.centre), _parts(other.centre))
+    def is_changed_by(self, variant: Guess) -> bool:
+        """Whether the forward gives another output, from the same parameters."""
+        if not runs(variant):
+            return False
+        # In eval mode it may make its running statistics from the first input that it sees.
+        warm_ups = 2 if self.held and variant.training is False else self.recipe.warm_ups
+        try:
+            run = Run(replace(variant.recipe, warm_ups=warm_ups), variant.sample())
+            run.forward(run.inputs, {self.places[n]: self.values[n] for n in self.held}, 0)
+        except Exception:  # the parameters no longer fit
+            return True
+        return not same(_parts(run), _parts(self.centre))
 
     def agrees(self, name: str, gradient: Any, wiring: Wiring, dy: list[Array]) -> bool:
         """Whether this is about the gradient of `name`."""
@@ -119,7 +129,7 @@ class Probe:
 
     def _survey(self) -> None:
         """Find the parameters by behaviour: they outlast a forward, and its output needs them."""
-        lasting = self._lasting(replace(self.recipe, late=True))
+        lasting = self._lasting(replace(self.recipe, warm_ups=2))
         if lasting is None:
             lasting = self._lasting(self.recipe) or {}
         as_built = Run(self.recipe, self.values).holder
@@ -134,11 +144,19 @@ class Probe:
                 self.values[name] = np.asarray(value + np.abs(signed(value.shape)) * _scale(value))
                 if not np.array_equal(state.get(as_built, paths[0]), value):
                     created_late.append(name)
-        self.recipe = replace(self.recipe, late=bool(created_late))
+        self.recipe = replace(self.recipe, warm_ups=self._warm_ups() if created_late else 0)
         centre = _parts(self.run())
         self.held = [n for n in self.held if not same(centre, _parts(self._move(n, 0.01)))]
-        self.recipe = replace(self.recipe, late=any(name in self.held for name in created_late))
+        if not set(self.held) & set(created_late):
+            self.recipe = replace(self.recipe, warm_ups=0)
+        self.places = {n: p for n, p in self.places.items() if n in self.held + self.inputs}
         self._moved.clear()
+
+    def _warm_ups(self) -> int:
+        """It takes two to see what a forward adds to a tape, and so to rewind it."""
+        runs = (Run(replace(self.recipe, warm_ups=count), self.values) for count in (1, 2))
+        once, rewound = (state.extents(run.holder) for run in runs)
+        return 1 if once == rewound else 2
 
     def _lasting(self, recipe: Recipe) -> dict[tuple[Path, ...], Array] | None:
         """The held arrays that a forward leaves as they are. None if it cannot be warmed up."""
@@ -203,7 +221,7 @@ def _is_real_input(value: Any) -> bool:
 def _parts(run: Run) -> list[Array]:
     result = run.stored_output() if run.result is None else run.result
     position = run.recipe.subject.loss_position
-    if position is not None:
+    if position is not None and isinstance(result, tuple | list):
         result = result[position]
     elif isinstance(result, tuple) and len(result) > 1:
         result = result[:-1]  # which may be a cache

@@ -21,7 +21,7 @@ from gradcheck.spec.declarations import Floats, Indices, OneHot
 
 BATCH, COLUMN, ROW, VECTOR = map(floats, ("_ _", "_ 1", "1 _", "_"))
 TOKENS = (indices("_ _", "_"), indices("_", "_"))
-DATA = (BATCH, *map(floats, ("_ _ _ _", "_ _ _")), COLUMN, VECTOR, ROW, *TOKENS)
+DATA = (BATCH, COLUMN, floats("_ _ _ _"), floats("_ _ _"), VECTOR, ROW, *TOKENS)
 RARE_DATA = ([BATCH, BATCH], floats(""), floats("_ _ _ _ _"))
 WEIGHTS = ("_ _", "_ _ k k", "k k _ _", "_ 4*_", "_", "_ 1", "_ 3*_", "4*_ _", "_ 2*_", "_ _ k", "")
 BIASES = ("_", "_ 1", "4*_", "1 _", "1 _ 1 1", "1 1 1 _", "3*_", "")
@@ -67,7 +67,7 @@ def find_slots(subject: Subject, given: Inputs, keys: Mapping[str, list[str]]) -
         elif parameter.default is parameter.empty and supplied_role(name):
             continue
         elif _is_settings(name, parameter, hint, subject):
-            slots[name] = Slot(name, "option", ({},))
+            slots[name] = Slot(name, "settings", ({},))
             for key in dict.fromkeys([*keys.get(name, ()), *_optional_keys(name, subject)]):
                 slots[f"{name}.{key}"] = _key_slot(f"{name}.{key}", key, subject)
         else:
@@ -100,6 +100,7 @@ def _array_roles(subject: Subject, candidates: list[str]) -> dict[str, Role]:
     fed = [n for n in candidates if n in flowing or n in names.TARGET and n != "t"]
     fed = [n for n in fed if n in {**subject.forward.parameters, **subject.backward.parameters}]
     has_weight = any(name in names.WEIGHT for name in candidates)
+    is_attention = [name.lower() for name in flowing[:3]] == ["q", "k", "v"]
     roles: dict[str, Role] = {}
     for name in candidates:
         is_first = name in flowing[:1]
@@ -110,11 +111,15 @@ def _array_roles(subject: Subject, candidates: list[str]) -> dict[str, Role]:
                 roles[name] = "weight"
         elif name in fed and name in names.STATE and not is_first:
             roles[name] = "state"
-        elif name in fed and (is_first or not _forms_by_name(name) or name in names.PREDICTION):
+        elif name in fed and (is_first or is_attention or _sounds_like_data(name)):
             roles[name] = "data"
     if target := _target([name for name in roles if roles[name] == "data"]):
         roles[target] = "target"
     return roles
+
+
+def _sounds_like_data(name: str) -> bool:
+    return name in names.PREDICTION or name in names.DATA or not _forms_by_name(name)
 
 
 def _target(data: list[str]) -> str | None:
@@ -180,10 +185,11 @@ def _array_forms(name: str, role: Role, subject: Subject) -> tuple[Any, ...]:
     if role == "target":
         numbers = (BATCH, COLUMN, VECTOR, ROW, floats("_ _ _"), floats(""))
         classifies = CLASSIFIES.search(subject.name.lower())
-        return (*LABELS, *numbers) if classifies else (*numbers[:1], *LABELS, *numbers[1:])
+        return (*LABELS, *numbers) if classifies else (*numbers[:2], *LABELS, *numbers[2:])
     if "mask" in name:
         return (one_hot("_ _"), one_hot("_ _ _"), None)
-    usual = (*TOKENS, *DATA[:-2]) if name in names.TOKENS else DATA
+    takes_tokens = name in names.TOKENS or "embedding" in subject.name.lower()
+    usual = (*TOKENS, *DATA[:-2]) if takes_tokens else DATA
     return (*usual, *_fitted(subject), *RARE_DATA, *options)
 
 

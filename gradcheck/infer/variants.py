@@ -8,7 +8,7 @@ from typing import Any
 from gradcheck.adapters import code, names
 from gradcheck.infer.fit import Fit, try_fit
 from gradcheck.infer.guess import OMIT, Guess, Slot
-from gradcheck.infer.probe import Probe, outputs, runs, same
+from gradcheck.infer.probe import runs
 from gradcheck.infer.slots import words_compared_with
 from gradcheck.spec import Spec
 from gradcheck.spec.declarations import Floats
@@ -20,6 +20,7 @@ WHOLE_NUMBERS = [
     (names.GROUPS, (1, 2)),
     (names.AXIS, (0, 1, -1)),
 ]
+NOT_SWEPT = (names.INITIAL_VALUE, names.SEED, names.RATE, names.DERIVATIVE_FLAG)
 MEANT_FOR_ANY_RANK = re.compile(r"shape\[-1\]|axis=-1|\.\.\.|\((\w+\.shape\[0\]|[A-Za-z]\w*), -1\)")
 
 
@@ -57,7 +58,8 @@ class Variants:
         for value in _alternatives(slot, current, guess):
             variant = guess.having({slot.name: value})
             # An option that leaves the forward alone can only switch gradients off, or clip them.
-            if value not in kept and _differs(variant, guess) and self._reads_alike(variant, slot):
+            is_new = value not in kept and self.base.probe.is_changed_by(variant)
+            if is_new and self._reads_alike(variant, slot):
                 kept.append(value)
         if len(kept) > 1:
             self.options[slot.name] = kept
@@ -89,32 +91,27 @@ class Variants:
             is_invited = is_named or (rank == 3 and MEANT_FOR_ANY_RANK.search(source))
             if found and (is_invited if not found.agrees else is_named):
                 self.modes[f"{rank}-D input"] = found
-            elif not found or not found.agrees:
-                fault = "its gradients are wrong" if found else "its backward raises"
+            elif found and not found.agrees and not self.modes.keys() & {"3-D input"}:
                 self.notes.append(
-                    f"The forward also accepts {rank}-D input, where {fault}. That was not judged: "
-                    "declare such inputs in a Spec if it is meant to take them."
+                    f"It also runs on {rank}-D input, where its gradients look wrong. That was not "
+                    "judged: declare such inputs in a Spec if it is meant to take them."
                 )
                 return
 
     def _add_eval(self) -> None:
         guess = self.base.guess
         variant = replace(guess, training=False)
-        if guess.training and runs(variant) and not Probe(variant).matches(self.base.probe):
+        if guess.training and self.base.probe.is_changed_by(variant):
             if found := try_fit(variant, self.spec):
                 self.modes["eval"] = found
             else:
                 self.notes.append("The backward does not run in eval mode, which is no fault.")
 
 
-def _differs(variant: Guess, guess: Guess) -> bool:
-    return runs(variant) and not same(outputs(variant), outputs(guess))
-
-
 def _alternatives(slot: Slot, current: Any, guess: Guess) -> list[Any]:
     key = slot.name.rpartition(".")[2]
     whole = next((values for spellings, values in WHOLE_NUMBERS if key in spellings), ())
-    if key in names.INITIAL_VALUE or key in names.SEED or key in names.RATE:
+    if any(key in kept for kept in NOT_SWEPT):
         return []
     match current:
         case bool():

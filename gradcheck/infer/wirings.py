@@ -11,6 +11,7 @@ from gradcheck.adapters import names, objectives
 from gradcheck.adapters.flat import flat_outputs
 from gradcheck.adapters.run import Run, supplied_role
 from gradcheck.adapters.wiring import Argument, Wiring
+from gradcheck.errors import UsageError
 from gradcheck.infer.guess import Guess
 
 UPSTREAM, OUTPUT, CACHE = Argument("upstream"), Argument("output"), Argument("cache")
@@ -21,6 +22,8 @@ Choice = tuple[Argument, bool]  # and whether a mismatch under it would be the l
 def wirings(guess: Guess, run: Run, cost: Any = None) -> Iterator[Wiring]:
     position = guess.subject.loss_position
     if position is not None:
+        if not isinstance(run.result, tuple | list):
+            raise UsageError("There is no backward. Pass it after the forward.")
         yield Wiring(outputs=position)
         return
     wanted = [name for name in guess.subject.backward.parameters if _is_wanted(name, guess, run)]
@@ -38,8 +41,8 @@ def _is_wanted(name: str, guess: Guess, run: Run) -> bool:
     default = subject.backward.parameters[name].default
     if name in subject.backward.required or name in guess.tree or supplied_role(name):
         return True
-    if default is False:
-        return name in names.DERIVATIVE_FLAG and subject.backward == subject.forward
+    if isinstance(default, bool):
+        return not default and name in names.DERIVATIVE_FLAG and subject.backward == subject.forward
     # A loss with `dout=1` expects to end the graph.
     is_scalar = all(np.size(part) == 1 for part in flat_outputs(run.result).values())
     return name in names.UPSTREAM and (default is None or default == 1) and not is_scalar
