@@ -55,13 +55,14 @@ class Family:
                 yield variant, case, turn
 
     def _shrink(self, variant: SearchStrategy[Any], seed: int) -> Any:
-        """Each architecture is judged once: Hypothesis would try it at seed after seed."""
+        """An architecture that has failed is not judged again for each seed that shrinks."""
         failing: dict[str, Any] = {}
 
         def fails(case: Any) -> bool:
-            if (key := _describe(case)) not in failing:
-                failing[key] = _worst(self.claim(case, seed)).verdict in FAULTS and case
-            return bool(failing[key])
+            key = _describe(case)
+            if key not in failing and _worst(self.claim(case, seed)).verdict in FAULTS:
+                failing[key] = case
+            return key in failing
 
         smallest = simplest(variant, fails, seed)
         return smallest and failing[_describe(smallest)]

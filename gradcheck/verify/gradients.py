@@ -22,7 +22,9 @@ def judge(
     seed: int,
 ) -> Report:
     """A backward must work from its arguments alone, since it too may be run in mpmath."""
-    report = check_spec(Spec(forward, backward, inputs=inputs), seed=seed, screen=False)
+    spec = Spec(forward, backward, inputs=inputs)
+    # Diagnosing a whole network is slow, and is wasted once the layer has been found.
+    report = check_spec(spec, seed=seed, screen=False, diagnose=bool(where))
     return replace(report, name=where, location="")
 
 
