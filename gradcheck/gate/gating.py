@@ -16,17 +16,16 @@ from gradcheck.runner.audits import Plan
 def judge(run: Run, baseline: Baseline, plan: Plan, folder: Path) -> Run:
     """The run with each result weighed against the baseline, and with the layers that are gone."""
     found = {result.report.name for result in run.results}
-    covered = _covered(baseline, plan, folder)
+    covered = {name for target in plan.targets for name in _covered(baseline, target, folder)}
     gone = [
         changes.vanished(name, baseline[name].file and str(folder / baseline[name].file))
         for name in covered
         if name not in found and plan.is_in_shard(name) and _was_looked_for(name, run)
     ]
     results = [changes.compare(result, baseline.get(result.report.name)) for result in run.results]
-    judged = replace(run, results=[*results, *gone])
     outside = len(baseline.keys() - covered - found)
     notes = [f"Not checked: {counted(outside, 'layer')} of the baseline, outside these targets."]
-    return replace(judged, notes=[*run.notes, *(notes if outside else [])])
+    return replace(run, results=[*results, *gone], notes=[*run.notes, *(notes if outside else [])])
 
 
 def conclusion(run: Run) -> str:
@@ -56,26 +55,25 @@ def accepted(result: Result) -> Result:
     return replace(result, outcome="passed" if is_pass else "excused", remark=remark)
 
 
-def _covered(baseline: Baseline, plan: Plan, folder: Path) -> set[str]:
-    """The entries that these targets must yield, even if their files have been deleted."""
-    sources = [source for target in plan.targets for source in modules(target)]
-    layers = {f"{source.label}:{source.attribute}" for source in sources if source.attribute}
-    whole = [source for source in sources if not source.attribute]
-    labels = {source.label for source in whole}
-    packages = [source for source in whole if source.path.name == "__init__.py"]
-    places = {source.path for source in whole} | {Path(target).resolve() for target in plan.targets}
-    dotted = [target for target in plan.targets if not Path(target).exists()]
-    prefixes = tuple(
-        f"{name}." for name in [*dotted, *(p.label for p in packages if p.module in dotted)]
-    )
-
-    def covers(name: str, file: str) -> bool:
-        path = folder / file
-        is_within = bool(file) and not places.isdisjoint([path, *path.parents])
-        label = name.partition(":")[0]
-        return is_within or name in layers or label in labels or label.startswith(prefixes)
-
-    return {name for name, entry in baseline.items() if covers(name, entry.file)}
+def _covered(baseline: Baseline, target: str, folder: Path) -> set[str]:
+    """The entries that a target must yield, even those whose files have been deleted."""
+    sources = modules(target)
+    if sources and sources[0].attribute:
+        return baseline.keys() & {f"{sources[0].label}:{sources[0].attribute}"}
+    # By name, since an installed module has no recorded file; and by file, since names can change.
+    prefixes = tuple(f"{source.label}:" for source in sources)
+    places = {source.path for source in sources}
+    if Path(target).exists():
+        places.add(Path(target).resolve())
+    else:
+        prefixes += (f"{target}.",)
+        places |= {source.path.parent for source in sources if source.path.stem == "__init__"}
+    return {
+        name
+        for name, entry in baseline.items()
+        if name.startswith(prefixes)
+        or (entry.file and places & {folder / entry.file, *(folder / entry.file).parents})
+    }
 
 
 def _was_looked_for(name: str, run: Run) -> bool:

@@ -62,11 +62,12 @@ class LayerModule(pytest.Module):
                 yield LayerItem.from_parent(self, name="import", callobj=_raising(error))
             return
         self.obj = load(self._source)
+        variables = vars(self.obj).values() if self._is_test_file else ()
+        # A test file has had its Specs collected. Discovery gives renamed copies of them.
+        collected = {_identity(spec) for spec in variables if isinstance(spec, Spec)}
         for found in layers:
-            name = found.name.removeprefix(f"{self._source.label}:")
-            is_collected = self._is_test_file and isinstance(vars(self.obj).get(name), Spec)
-            if not is_collected and not _settings(self).excludes(found.name):
-                yield _item(self, name, found.spec)
+            if _identity(found.spec) not in collected and not _settings(self).excludes(found.name):
+                yield _item(self, found.name.removeprefix(f"{self._source.label}:"), found.spec)
         if self.session.isinitpath(self.path) and not self._is_test_file:
             yield from (test for test in super().collect() if not isinstance(test, LayerItem))
 
@@ -91,10 +92,10 @@ def item_for(collector: pytest.Collector, name: str, value: Any) -> pytest.Item 
     marks: Any = ()
     if isinstance(value, ParameterSet) and len(value.values) == 1:
         (value,), marks = value.values, value.marks
-    if not isinstance(value, Spec):
+    if not isinstance(value, Spec) or name.startswith("_"):
         return None
     (source,) = modules(str(collector.path))
-    item = _item(collector, name, replace(value, name=f"{source.label}:{name}"))
+    item = _item(collector, name, replace(value, name=f"{source.label}:{value.name or name}"))
     for mark in marks:
         item.add_marker(mark)
     return item
@@ -117,6 +118,10 @@ def _item(parent: pytest.Collector, name: str, spec: Spec) -> LayerItem:
             pytest.mark.xfail(reason=f"waived: {waiver}", raises=GradientError, strict=False)
         )
     return item
+
+
+def _identity(spec: Spec) -> tuple[int, ...]:
+    return tuple(id(value) for field, value in vars(spec).items() if field != "name")
 
 
 def _record(item: pytest.Item, report: Report) -> None:

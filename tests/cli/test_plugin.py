@@ -17,6 +17,7 @@ def test_a_spec_in_a_test_file_is_a_test(project):
         from gradcheck import audit
 
         right, wrong, blind = square(), square(2), nothing_to_see()
+        _helper, parameters = square(2), [square(2)]
         expected = pytest.param(square(2), marks=pytest.mark.xfail(strict=True))
         misspelt = Spec(lambda y: y, lambda dy, y: dy, inputs={"x": floats("n")})
         with_fixture = square(first=lambda: os.environ["SET_BY_FIXTURE"])
@@ -59,7 +60,7 @@ def test_a_spec_in_a_test_file_is_a_test(project):
 def test_the_flag_makes_one_item_of_each_layer(project):
     project.layers("a = square(); waived = square(2); skip = square(2)", "nn/layers.py")
     project.layers("a = square(2)\ndef test_plain(): pass", "other/layers.py")
-    project.layers("once = square()", "nn/test_more.py")
+    project.layers("once = square(name='named')", "nn/test_more.py")
     project.write("nn/broken.py", "import not_installed_anywhere")
     project.write("nn/setup.py", "raise SystemExit")
     project.write(
