@@ -93,6 +93,8 @@ def packed(items: Iterable[str], width: int = WIDTH, gap: str = GAP) -> list[str
 
 def _headline(report: Report) -> list[str]:
     where = ":".join(filter(None, place(report)))
+    if len(f"{report.verdict}  {where}  {report.name}") > WIDTH:
+        where = os.path.basename(where)
     title = "  ".join(map(one_line, filter(None, [report.verdict.upper(), where, report.name])))
     method = f"({report.method})" if report.method != "none" else ""
     sentence = "  ".join(filter(None, [finding(report), method]))

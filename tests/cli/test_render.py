@@ -81,7 +81,8 @@ def test_a_failure_of_a_large_network_still_fits_one_screen():
         return Example({f"w[{i}]": random.normal(size=(i, 3)) for i in range(60)})
 
     diagnosis = Diagnosis("slip " * 20, "when " * 20, tuple(example(0).inputs), example(1))
-    lines = str(replace(WRONG, counterexample=example(0), diagnosis=diagnosis)).splitlines()
+    report = replace(WRONG, location="/deep" * 20 + "/layers.py:41", diagnosis=diagnosis)
+    lines = str(replace(report, counterexample=example(0))).splitlines()
     assert len(lines) <= 22
     assert max(map(len, lines)) <= 80
 
