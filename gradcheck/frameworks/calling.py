@@ -40,12 +40,19 @@ def signature_of(function: Any) -> inspect.Signature | None:
         return None
 
 
-def arrangement(signature: inspect.Signature | None, names: list[str]) -> Arrangement:
-    """Pass inputs by name where the names fit, and else in their declared order."""
+def arrangement(
+    signature: inspect.Signature | None, names: list[str], gapless: bool = False
+) -> Arrangement:
+    """Pass inputs by name where the names fit, and else in their declared order.
+
+    If `gapless`, an argument that is skipped before a given one is passed its default.
+    """
     if signature is not None and _takes_by_name(signature, names):
 
         def by_name(inputs: Inputs) -> tuple[tuple[Any, ...], dict[str, Any]]:
             bound = signature.bind(**{name: inputs[name] for name in names})
+            if gapless and bound.kwargs:
+                bound.apply_defaults()
             return bound.args, bound.kwargs
 
         return by_name

@@ -53,7 +53,7 @@ class RealPairs(Layer):
                 _show_overwriting(*argument, old)
             return self._split_gradients(gradients, merged)
 
-        return [part for y in outputs for part in _parts(y)], pullback
+        return [part for y in outputs for part in real_parts(y)], pullback
 
     def _split_gradients(self, gradients: Mapping[str, Any], merged: Inputs) -> dict[str, Any]:
         real: dict[str, Any] = {}
@@ -86,7 +86,7 @@ def split(inputs: Inputs) -> dict[str, Any]:
     real: dict[str, Any] = {}
     for name, value in inputs.items():
         if is_complex(value) and isinstance(value, np.ndarray | Floats):
-            real[name + REAL], real[name + IMAGINARY] = _parts(value)
+            real[name + REAL], real[name + IMAGINARY] = real_parts(value)
         else:
             real[name] = value
     return real
@@ -100,7 +100,7 @@ def merge(inputs: Inputs) -> dict[str, Any]:
     return merged
 
 
-def _parts(value: Any) -> list[Any]:
+def real_parts(value: Any) -> list[Any]:
     if not is_complex(value):
         return [value]
     if isinstance(value, Structured):

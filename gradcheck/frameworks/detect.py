@@ -15,7 +15,7 @@ PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax"}
 def framework_of(spec: Spec) -> str:
     """The framework that a Spec names, or that its target or inputs show."""
     if spec.framework is None:
-        shown = map(_maker, (spec.forward, *_values(spec.inputs)))
+        shown = map(maker_of, (spec.forward, *_values(spec.inputs)))
         return next(filter(None, shown), "numpy")
     if spec.framework not in FRAMEWORKS:
         raise UsageError(
@@ -26,7 +26,7 @@ def framework_of(spec: Spec) -> str:
 
 def finds(obj: Any) -> bool:
     """Whether `obj` is a torch or JAX layer that is worth auditing."""
-    if (torch := sys.modules.get("torch")) and _maker(obj) == "torch":
+    if (torch := sys.modules.get("torch")) and maker_of(obj) == "torch":
         kind = obj if isinstance(obj, type) else type(obj)
         if issubclass(kind, torch.autograd.Function):
             return bool(kind.forward is not torch.autograd.Function.forward)
@@ -37,7 +37,7 @@ def finds(obj: Any) -> bool:
     return jax is not None and isinstance(obj, jax.custom_vjp | jax.custom_jvp)
 
 
-def _maker(obj: Any) -> str | None:
+def maker_of(obj: Any) -> str | None:
     """The framework that defines this object, its class, or a class that it inherits from."""
     owner = getattr(obj, "__self__", None)  # Function.apply is bound to its class
     for part in (obj, owner):

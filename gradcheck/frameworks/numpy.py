@@ -1,6 +1,6 @@
 """The plain NumPy convention, for the variants: complex arrays, `jvp` and `double_backward`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,13 +21,13 @@ def needs_variants(spec: Spec) -> bool:
     return bool(asked) or any(map(is_complex, flat_inputs(spec.inputs).values()))
 
 
-def problems(spec: Spec) -> Iterator[Problem]:
+def problems(spec: Spec) -> list[Problem]:
     _require_rules(spec)
     inputs = flat_inputs(spec.inputs)
     wrt = differentiable(inputs, spec.wrt)
     reference = spec.reference and NumpyProgram(spec, spec.reference, wrt)
     layer = NumpyProgram(spec, spec.forward, wrt)
-    yield Problem(layer, inputs, wrt, spec.sizes, "", spec.rtol, reference)
+    return [Problem(layer, inputs, wrt, spec.sizes, "", spec.rtol, reference)]
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from gradcheck.spec import Spec
 SHAPES = 8  # each costs a compilation
 
 
-def problems(spec: Spec) -> Iterator[Problem]:
+def problems(spec: Spec) -> list[Problem]:
     trees = {name: Tree(value, name) for name, value in spec.inputs.items()}
     inputs = {path: leaf for tree in trees.values() for path, leaf in tree.flat.items()}
     wrt = differentiable(inputs, spec.wrt)
@@ -29,7 +29,8 @@ def problems(spec: Spec) -> Iterator[Problem]:
         return JaxProgram(_call(target, trees), frozenset(inputs) - set(wrt), held, _device(spec))
 
     reference = None if spec.reference is None else program(spec.reference)
-    yield Problem(program(spec.forward), inputs, wrt, spec.sizes, "", spec.rtol, reference, SHAPES)
+    layer = program(spec.forward)
+    return [Problem(layer, inputs, wrt, spec.sizes, "", spec.rtol, reference, SHAPES)]
 
 
 def interface(target: Any) -> Interface:

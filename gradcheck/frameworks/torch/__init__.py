@@ -21,7 +21,7 @@ from gradcheck.spec.trees import leaves, rebuild
 __all__ = ["interface", "problems"]
 
 
-def problems(spec: Spec) -> Iterator[Problem]:
+def problems(spec: Spec) -> list[Problem]:
     """One for a function. For a module, one in train mode and one in eval mode."""
     given = leaves(spec.inputs, "", lambda part: isinstance(part, Tensor))
     tensors = {name: require_dense(x, name) for name, x in given.items() if isinstance(x, Tensor)}
@@ -32,15 +32,18 @@ def problems(spec: Spec) -> Iterator[Problem]:
     unchecked = tuple(f"{name} was not checked, as it does not require grad." for name in frozen)
     device = _device(spec, tensors)
     devices = {} if spec.device else {name: tensor.device for name, tensor in tensors.items()}
-    for mode in ("train", "eval") if is_module(spec.forward) else ("",):
+
+    def problem(mode: str) -> Problem:
         target = _target(spec.forward, spec.inputs, device, mode)
         program = TorchProgram(target, frozenset(inputs) - set(wrt), device, devices)
         reference = None
         if spec.reference is not None:
             reference = replace(program, target=_target(spec.reference, spec.inputs, device, mode))
-        yield Problem(
+        return Problem(
             program, inputs, wrt, spec.sizes, mode, spec.rtol, reference, unchecked=unchecked
         )
+
+    return [problem(mode) for mode in (("train", "eval") if is_module(spec.forward) else ("",))]
 
 
 def _target(forward: Any, tree: Inputs, device: torch.device, mode: str) -> Target:

@@ -23,7 +23,9 @@ class Target:
     def __init__(self, forward: Any, tree: Inputs) -> None:
         self.forward = forward.apply if _is_subclass(forward, torch.autograd.Function) else forward
         self.tree = tree
-        self.arrange = arrangement(signature_of(interface(forward).forward), list(tree))
+        self.arrange = arrangement(
+            signature_of(interface(forward).forward), list(tree), gapless=True
+        )
 
     def parameters(self, values: Inputs) -> dict[str, Tensor]:
         return {}

@@ -23,7 +23,7 @@ def to_tensor(array: Array) -> Tensor:
     """On the CPU. This shares the array's memory where torch can."""
     if not array.flags.writeable or min(array.strides, default=0) < 0:
         array = array.copy()
-    if torch_dtype(array.dtype) is torch.bfloat16:
+    if array.dtype.kind == "V":  # as NumPy sees bfloat16
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 
@@ -31,7 +31,7 @@ def to_tensor(array: Array) -> Tensor:
 def strided_copy(tensor: Tensor, device: torch.device) -> Tensor:
     """Unlike `clone`, this keeps the gaps between entries."""
     if tensor.is_contiguous() or 0 in tensor.stride():
-        return tensor.to(device, copy=True)
+        return tensor.to(device).clone()
     shape, strides = tensor.shape, tensor.stride()
     return torch.empty_strided(shape, strides, dtype=tensor.dtype, device=device).copy_(tensor)
 
@@ -43,11 +43,6 @@ def is_inexact(tensor: Any) -> bool:
 @functools.cache
 def numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
     return float_dtype(dtype)
-
-
-@functools.cache
-def torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:
-    return getattr(torch, dtype.name)  # type: ignore[no-any-return]
 
 
 def require_dense(tensor: Tensor, name: str) -> Tensor:

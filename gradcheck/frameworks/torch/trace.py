@@ -21,7 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from gradcheck.frameworks.torch.rules import DECOMPOSITIONS, LOOKS_AT_SHAPE, MOVES, RULES, move
 from gradcheck.frameworks.torch.shadows import Shadows
-from gradcheck.frameworks.torch.tensors import is_inexact, numpy_dtype, torch_dtype
+from gradcheck.frameworks.torch.tensors import is_inexact, numpy_dtype, to_tensor
 from gradcheck.precise.watch import leak, unsupported
 
 Key = torch._C.DispatchKey
@@ -40,7 +40,8 @@ class Trace(TorchDispatchMode):
 
     @staticmethod
     def placeholder(array: Any) -> Tensor:
-        return torch.full(array.shape, torch.nan, dtype=torch_dtype(array.dtype), device="cpu")
+        """In the same memory order, since a random mask depends on that."""
+        return to_tensor(np.full_like(array.data, np.nan, array.dtype))
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -120,11 +121,10 @@ class Trace(TorchDispatchMode):
     def _step_into(self, op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """The kernel of a custom operator is the user's code, so it is watched as such."""
         device = next(_tensors(*args, *kwargs.values())).device.type
-        kernel = functools.partial(
-            op._op_dk, getattr(Key, torch._C._dispatch_key_for_device(device))
-        )
+        key = getattr(Key, torch._C._dispatch_key_for_device(device))
+        kernel = torch.library.get_kernel(op, key)
         with torch._C._EnableTorchFunction(), _EscapeWatch(self.shadows), self:
-            result = redispatch_function(kernel, (), tuple(args), kwargs)
+            result = kernel.call_boxed(torch._C.DispatchKeySet(key), *args, **kwargs)
         for tensor in _tensors(result):
             self._require_traced(tensor, str(op.overloadpacket))
         return result
