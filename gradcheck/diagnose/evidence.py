@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gradcheck.judge.comparison import claim_of
 from gradcheck.judge.judge import Judgement
 from gradcheck.judge.panel import Panel
+from gradcheck.judge.reading import claim_of
 from gradcheck.judge.trial import Trial, try_gradients
 from gradcheck.layer import Array
 from gradcheck.oracle.point import NO_CLAIM, Direction, Slope, dot, unit

@@ -34,10 +34,8 @@ def explain(
     right = _right(judge, failures) if shown.culprit else ()
     return replace(
         report,
-        verdict=shown.verdict,
         method=shown.method,
         error=error,
-        sensitivity=None,
         reason=shown.reason if shown.direction is None else _reason(shown, mismatch, error),
         counterexample=shown.example,
         mismatch=mismatch,
@@ -57,8 +55,8 @@ def _reason(shown: Judgement, mismatch: Mismatch | None, error: float | None) ->
 def _right(judge: Judge, failures: Sequence[Judgement]) -> tuple[str, ...]:
     at_fault = {name for failure in failures for name in failure.direction or [failure.culprit]}
     names = [name for name in judge.names(failures[0].example) if name not in at_fault]
-    for failure in failures:
-        while names and (judged := judge(failure.example, only=names)).culprit:
-            names = [name for name in names if name not in (judged.direction or [judged.culprit])]
-        names = [name for name in names if name in judged.sensitivity]
-    return tuple(names)
+    return tuple(
+        name
+        for name in names
+        if all(name in judge(failure.example, only=[name]).sensitivity for failure in failures)
+    )

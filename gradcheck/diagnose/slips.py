@@ -50,7 +50,13 @@ def _transposed(case: Evidence) -> Iterator[str]:
 
 def _swapped(case: Evidence) -> Iterator[str]:
     for name, gradient in case.trial.gradients.items():
-        if name != case.name and case.matches(np.asarray(gradient, float)):
+        differs = case.yours.shape != case.x.shape or case.yours.any()
+        if (
+            name != case.name
+            and differs
+            and gradient.any()
+            and case.matches(np.asarray(gradient, float))
+        ):
             yield f"the gradient of {case.name} is returned in the place of {gradient_name(name)}"
 
 
@@ -87,9 +93,10 @@ def _factor(case: Evidence) -> Iterator[str]:
             yield f"divided by {name} - 1 in place of {name}"
     ratio = yours / true
     if abs(ratio - 1) < 0.01:
-        yield f"off by a constant factor: yours is 1 {'+-'[ratio < 1]} {abs(ratio - 1):.2g} times the truth"
+        factor = f"1 {'-' if ratio < 1 else '+'} {abs(ratio - 1):.2g}"
     else:
-        yield f"off by a constant factor: yours is {ratio:.3g} times the truth"
+        factor = f"{ratio:.3g}"
+    yield f"off by a constant factor: yours is {factor} times the truth"
 
 
 def _quantities(case: Evidence) -> dict[str, float]:

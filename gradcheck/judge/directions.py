@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -18,6 +18,14 @@ def signed(shape: tuple[int, ...], seed: int) -> Array:
     size, start = math.prod(shape), seed * 40_503 % POOL
     window = _pool()[start : start + min(size, POOL)]
     return (window.copy() if size <= POOL else np.resize(window, size)).reshape(shape)
+
+
+def signed_like(arrays: Mapping[str, Array], seed: int) -> dict[str, Array]:
+    return {name: signed(arrays[name].shape, own) for name, own in seeds(arrays, seed).items()}
+
+
+def seeds(names: Iterable[str], seed: int) -> dict[str, int]:
+    return {name: seed + 104_729 * index for index, name in enumerate(names)}
 
 
 @functools.cache
@@ -71,9 +79,3 @@ def inward(point: Point, name: str, seed: int) -> Array | None:
         return None
     signs = (values == domain.min).astype(float) - (values == domain.max)
     return np.asarray(signs * np.abs(signed(values.shape, seed))) if signs.any() else None
-
-
-def balancing(sizes: Sequence[float]) -> list[float]:
-    """Powers of two that bring these sizes level, so that no input hides behind another."""
-    exponents = [math.frexp(size)[1] for size in sizes]
-    return [2.0 ** (min(exponents) - exponent) for exponent in exponents]

@@ -1,22 +1,22 @@
 """From an example to its verdict."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gradcheck.errors import UsageError
 from gradcheck.example import Example
-from gradcheck.judge import directions
-from gradcheck.judge.comparison import Comparison, Finding, claim_of
+from gradcheck.judge.comparison import Comparison
+from gradcheck.judge.finding import Finding
 from gradcheck.judge.kernels import departure_from_reference
-from gradcheck.judge.kinks import along_kinks
 from gradcheck.judge.panel import History, Panel
+from gradcheck.judge.sweep import sweep
 from gradcheck.judge.trial import Stopped, Trial, gradient_name, misshapen, run_trial
 from gradcheck.layer import Problem
 from gradcheck.oracle import native
-from gradcheck.oracle.point import Claim, Direction, Point
+from gradcheck.oracle.point import Direction, Point
 from gradcheck.report import FAULTS, Verdict
 from gradcheck.spec.declarations import Floats
 
@@ -115,7 +115,7 @@ class Judge:
         comparison = Comparison(panel, gradients, self.problem.rtol)
         sensitivity: dict[str, float] = {}
         error, reason, at_kink, fault = 0.0, "every input lies on a bound", False, None
-        for direction, claims, finding in _findings(comparison):
+        for direction, claims, finding in sweep(comparison):
             if finding.is_fault and (fault is None or finding.outcome == "wrong"):
                 fault = _fault(trial.example, direction, finding, panel.method)
                 if finding.outcome == "wrong":
@@ -137,76 +137,14 @@ class Judge:
 
 
 def _fault(example: Example, direction: Direction, finding: Finding, method: str) -> Judgement:
+    culprit = next(iter(direction))
     return Judgement(
         "wrong" if finding.outcome == "wrong" else "unstable",
         example,
+        reason=f"{gradient_name(culprit)} disagrees with the true gradient",
         detail=finding.reason,
         method=method,
         error=finding.error,
-        culprit=next(iter(direction)),
+        culprit=culprit,
         direction=direction,
     )
-
-
-def _findings(comparison: Comparison) -> Iterator[tuple[Direction, dict[str, float], Finding]]:
-    """Each direction tried, each gradient's share of its slope, and what it showed."""
-    point, gradients = comparison.point, comparison.gradients
-    seed = point.example.seed
-
-    def with_shares(
-        direction: Direction, finding: Finding
-    ) -> tuple[Direction, dict[str, float], Finding]:
-        shares = {name: claim_of(gradients, {name: v}).value for name, v in direction.items()}
-        return direction, shares, finding
-
-    probes = {
-        name: directions.probing(point, name, gradient, seed + 104_729 * index)
-        for index, (name, gradient) in enumerate(gradients.items())
-    }
-    claims = {name: claim_of(gradients, {name: probe}) for name, probe in probes.items()}
-    if not all(math.isfinite(claim.size + claim.value) for claim in claims.values()):
-        yield _non_finite(comparison)
-        return
-    doubtful = [name for name, claim in claims.items() if claim.size or probes[name].any()]
-    tied: list[list[str]] = []  # the inputs of each direction that agreed while it split a tie
-    for batch in _batches(doubtful, claims):
-        weights = directions.balancing([claims[name].size for name in batch])
-        direction = {name: probes[name] * weight for name, weight in zip(batch, weights)}
-        shares = {name: claims[name].value * weight for name, weight in zip(batch, weights)}
-        size = math.hypot(*(claims[name].size * weight for name, weight in zip(batch, weights)))
-        finding = comparison.clear_agreement(direction, Claim(sum(shares.values()), size))
-        if finding and finding.outcome == "agrees":
-            yield direction, shares, finding
-            doubtful = [name for name in doubtful if name not in batch]
-            tied += [batch] * finding.splits_ties
-    kinked = []
-    for name in doubtful:
-        finding = comparison.along({name: probes[name]})
-        yield {name: probes[name]}, {name: claims[name].value}, finding
-        kinked += [name] * finding.is_kink
-        tied += [[name]] * finding.splits_ties
-    if kinked or len(tied) > 1:  # a tie across inputs shows only when both move
-        kinked += [name for names in tied for name in names]
-        yield from (with_shares(*result) for result in along_kinks(comparison, kinked))
-    for name in gradients:
-        if (step := directions.inward(point, name, seed)) is not None:
-            yield with_shares({name: step}, comparison.along({name: step}, inward=True))
-
-
-def _batches(names: list[str], claims: Mapping[str, Claim]) -> list[list[str]]:
-    """Inputs that one direction can judge together. A zero gradient has no size to scale by."""
-    largest = max((claims[name].size for name in names), default=0)
-    sizeable = [name for name in names if claims[name].size > largest * 2**-100]
-    zero = [name for name in names if not claims[name].size]
-    return [batch for batch in (sizeable, zero) if len(batch) > 1]
-
-
-def _non_finite(comparison: Comparison) -> tuple[Direction, dict[str, float], Finding]:
-    point, direction, on_bound = comparison.point, {}, False
-    for name, gradient in comparison.gradients.items():
-        if (broken := ~np.isfinite(gradient * 4)).any():
-            part = directions.valid(point, name, broken * directions.signed(broken.shape, 0))
-            if (step := directions.inward(point, name, 0)) is not None and (step * broken).any():
-                part, on_bound = part + step * broken, True
-            direction[name] = part
-    return direction, {}, comparison.non_finite(direction, on_bound)

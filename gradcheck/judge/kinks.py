@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gradcheck.judge.comparison import Comparison, Finding
+from gradcheck.judge.comparison import Comparison
 from gradcheck.judge.directions import signed, valid
+from gradcheck.judge.finding import Finding
 from gradcheck.layer import Array
 from gradcheck.oracle.point import Direction
 from gradcheck.spec.trees import joined, split_like
@@ -17,7 +18,7 @@ def along_kinks(
     comparison: Comparison, names: Sequence[str]
 ) -> Iterator[tuple[Direction, Finding]]:
     """Move equal entries together, and leave zeros alone; then close in on a single kink."""
-    point = comparison.point
+    point = comparison.panel.point
     arrays = [point.values[name] for name in names]
     values = joined(arrays)
     distinct, group = np.unique(values, return_inverse=True)

@@ -1,13 +1,13 @@
 """The oracles for one example: the screen first, then mpmath, and Richardson if that leaks."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gradcheck.judge import allowance
-from gradcheck.judge.allowance import Precision
+from gradcheck.judge.precision import forward_error, precision_of
 from gradcheck.layer import Array, Layer
 from gradcheck.oracle.differences import Differences
 from gradcheck.oracle.point import SINGULAR, Claim, Direction, Oracle, Point, Slope
@@ -38,7 +38,7 @@ class Panel:
         self.judge: Oracle = Differences(point)
         self.method = Screen.name  # until the judge is consulted
         self.dtype = dtype  # the working precision, which the oracles may find to be coarser
-        self.precision = Precision.of(dtype)
+        self.precision = precision_of(dtype)
         self.forward_error = 0.0
         self.narrowing = ""  # a dtype that the backward rounds through, and the forward does not
         self._noted: Oracle | None = None
@@ -109,6 +109,11 @@ class Panel:
         )
         return gradients if usable else None
 
+    @property
+    def forward_is_accurate(self) -> bool:
+        """If not, the precise run may not even be of the same function."""
+        return self.forward_error <= math.sqrt(self.precision.epsilon)
+
     def backward_is_opaque(self) -> bool:
         if self.history.backward_leak is None:
             return self.exact_gradients is None
@@ -117,5 +122,5 @@ class Panel:
     def _note(self, oracle: Oracle) -> None:
         self._noted = oracle
         self.dtype = coarsest([self.dtype, oracle.coarsest])
-        self.precision = Precision.of(self.dtype)
-        self.forward_error = allowance.forward_error(self.point, oracle.outputs, self.precision)
+        self.precision = precision_of(self.dtype)
+        self.forward_error = forward_error(self.point, oracle.outputs, self.precision)

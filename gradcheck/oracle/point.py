@@ -13,8 +13,9 @@ import numpy as np
 from gradcheck.example import Example
 from gradcheck.layer import Array, Layer
 from gradcheck.oracle import native
-from gradcheck.precise import ComplexStep, Interpreter, Leak, Multiprecision, Observations
+from gradcheck.precise import ComplexStep, Interpreter, Leak, Multiprecision, Observations, constant
 from gradcheck.spec.declarations import Floats
+from gradcheck.spec.dtypes import is_real
 
 Direction: TypeAlias = Mapping[str, Array]
 
@@ -78,6 +79,11 @@ class Point:
         return {name: np.asarray(self.example.inputs[name], float) for name in self.domains}
 
     @cached_property
+    def finite_values(self) -> dict[str, Array]:
+        """With zeros for infinities, such as those of a mask, which no step should scale by."""
+        return {name: np.where(np.isfinite(x), x, 0) for name, x in self.values.items()}
+
+    @cached_property
     def output_size(self) -> float:
         return self.weigh(self.outputs)
 
@@ -134,7 +140,7 @@ class Point:
         inputs = {
             name: arithmetic.lift(value, direction.get(name), step_bits)
             if name in self.domains
-            else native.fresh(value)
+            else _as_constant(native.fresh(value))
             for name, value in self.example.inputs.items()
         }
         return native.run(self.layer, inputs, self.example.seed)
@@ -171,6 +177,11 @@ class Oracle(ABC):
     def confirm(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
         """The slope, firm enough to accuse on."""
         return self.slope(direction, claim, inward)
+
+
+def _as_constant(value: Any) -> Any:
+    """A native float array could not store a lifted value, nor take its `dot` with one."""
+    return constant(value) if isinstance(value, np.ndarray) and is_real(value.dtype) else value
 
 
 def dot(first: Array, second: Array) -> float:

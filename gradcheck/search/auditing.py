@@ -19,7 +19,7 @@ from gradcheck.search.tally import Tally
 
 ATTEMPTS = 4  # times the budget, when examples fall outside the forward's domain
 UNSCREENED = 12  # one small example in this many goes straight to mpmath
-UNSCREENED_ELEMENTS = 400  # mpmath must judge every example, perhaps in cubic time
+UNSCREENED_ELEMENTS = 300  # for layers that mpmath must judge, perhaps in cubic time
 SMALL, AFFORDABLE = 200, 5000  # numbers in an example
 
 
@@ -30,31 +30,29 @@ def audit_problem(
     max_examples: int,
     replay: Sequence[Example],
     screen: bool,
-) -> tuple[Report, Tally]:
+) -> Report:
     judge, builder = Judge(problem), Builder(problem, landmarks)
     tally = Tally(judge)
     for stored in replay:
         tally.add(judge_stored(stored, judge, builder))
     if tally.fault and tally.fault.verdict == "wrong":
-        return explain(tally.report(), judge, [tally.fault]), tally
+        return tally.explained()
     replayed_fault, plan = tally.fault, Plan(builder, max_examples, seed)
     in_domain = 0
     for recipe in itertools.islice(plan, ATTEMPTS * max_examples):
         judgement = _judge(recipe, builder, tally, screen)
         tally.add(judgement)
-        if judge.history.screen_fails and not judge.history.forward_leak:
+        if judgement.method == "mpmath" and _is_past_the_screen(judgement, judge):
             builder.elements = UNSCREENED_ELEMENTS
         in_domain += judgement.trial is not None or judgement.verdict != "inconclusive"
         # A lesser fault does not end the search, since it may hide a wrong formula.
         if in_domain == max_examples or judgement.verdict == "wrong":
             break
-    if tally.fault is None:
-        return tally.report(), tally
-    if tally.fault is replayed_fault:
-        return explain(tally.report(), judge, [tally.fault]), tally
+    if tally.fault is None or tally.fault is replayed_fault:
+        return tally.explained()
     smallest = Shrinker(judge, builder, tally.fault).shrink()
     survey = Survey(judge, builder, plan.options, _examples(plan, builder), tally.fault)
-    return explain(tally.report(), judge, [smallest, tally.fault], survey), tally
+    return explain(tally.report(), judge, [smallest, tally.fault], survey)
 
 
 def _judge(recipe: Recipe, builder: Builder, tally: Tally, screen: bool) -> Judgement:
@@ -66,6 +64,10 @@ def _judge(recipe: Recipe, builder: Builder, tally: Tally, screen: bool) -> Judg
     is_due = by_mpmath * UNSCREENED <= tally.judged_by.total()
     is_cheap = elements(example) <= (SMALL if by_mpmath else AFFORDABLE)
     return tally.judge(example, screen and not (is_due and is_cheap))
+
+
+def _is_past_the_screen(judgement: Judgement, judge: Judge) -> bool:
+    return judge.history.screen_fails or elements(judgement.example) > 2000
 
 
 def _examples(plan: Plan, builder: Builder) -> Iterator[Example]:

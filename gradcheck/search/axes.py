@@ -63,6 +63,20 @@ class Axes:
             settle(axis, ())
         return sizes
 
+    def fit(self, wishes: Mapping[str, int], values: Inputs, limit: int) -> dict[str, int]:
+        """Lengths that keep an example near `limit` numbers. The longest axis gives way last."""
+        sizes = self.resolve(wishes, values, exact=False)
+        longest = max(wishes, key=wishes.__getitem__, default="")
+        if self.elements(sizes) <= limit or wishes.get(longest, 0) <= SHORT:
+            return sizes
+        limit = max(limit, 70 * self.elements(self.resolve({}, values, exact=False)))
+        wishes = {axis: wish if axis == longest else min(wish, 2) for axis, wish in wishes.items()}
+        while self.elements(sizes := self.resolve(wishes, values, exact=False)) > limit:
+            if wishes[longest] <= SHORT:
+                break
+            wishes[longest] = wishes[longest] // 2 + 1
+        return sizes
+
     def elements(self, sizes: Mapping[str, int]) -> int:
         return sum(math.prod(length(term, sizes) for term in dims) for dims in self.shapes)
 

@@ -14,7 +14,7 @@ from gradcheck.judge.directions import upstream
 from gradcheck.judge.trial import FORWARD_RAISED, Stopped, describe
 from gradcheck.layer import Array, Inputs, Problem
 from gradcheck.oracle import native
-from gradcheck.search.axes import SHORT, Axes
+from gradcheck.search.axes import Axes
 from gradcheck.search.drawing import sample
 from gradcheck.search.limits import refuse_if_too_large
 from gradcheck.spec.declarations import Derived, Floats, Indices, OneHot, Structured
@@ -22,6 +22,7 @@ from gradcheck.spec.dims import length
 from gradcheck.spec.dtypes import limits
 from gradcheck.strategies.values import fill
 
+PLAIN = {"generic", "ascending"}
 PARAMETER = Floats((), -4, 4)  # the range that a layer's own parameters are drawn from
 
 
@@ -50,17 +51,9 @@ class Builder:
     def build(self, recipe: Recipe) -> Example:
         """Raises `Stopped` if the layer cannot be built at these sizes and options."""
         values = {**self.problem.inputs, **recipe.options}
-        wishes = dict(recipe.lengths)
-        sizes = self.axes.resolve(wishes, values, exact=False)
-        if self.axes.elements(sizes) > self.elements:
-            limit = max(
-                self.elements, 70 * self.axes.elements(self.axes.resolve({}, values, False))
-            )
-            while self.axes.elements(sizes) > limit and max(wishes.values(), default=0) > SHORT:
-                longest = max(wishes, key=wishes.__getitem__)
-                wishes[longest] = wishes[longest] // 2 + 1
-                sizes = self.axes.resolve(wishes, values, exact=False)
-        return self.at_sizes(recipe, sizes)
+        # Special values often need mpmath, where size is costly.
+        limit = self.elements if PLAIN.issuperset(recipe.regimes) else min(self.elements, 600)
+        return self.at_sizes(recipe, self.axes.fit(recipe.lengths, values, limit))
 
     def at_sizes(self, recipe: Recipe, sizes: Mapping[str, int]) -> Example:
         refuse_if_too_large(self.axes.elements(sizes))

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from gradcheck.adapters.flat import flat_outputs
-from gradcheck.diagnose import explain
 from gradcheck.errors import UsageError
 from gradcheck.example import Example
 from gradcheck.judge.directions import signed
@@ -21,7 +20,7 @@ from gradcheck.spec.declarations import Declaration
 SMALL = 500  # inputs; up to this mpmath judges alone, and a second dy costs next to nothing
 
 
-def check_problem(problem: Problem, dy: Any, seed: int, screen: bool) -> tuple[Report, Tally]:
+def check_problem(problem: Problem, dy: Any, seed: int, screen: bool, diagnose: bool) -> Report:
     example = given_example(problem, dy, seed)
     judge, is_small = Judge(problem), elements(example) <= SMALL
     tally = Tally(judge)
@@ -30,7 +29,7 @@ def check_problem(problem: Problem, dy: Any, seed: int, screen: bool) -> tuple[R
     for variant in _variants(first, vary_dy=screen and is_small and dy is None):
         if tally.fault is None and (second := judge(variant, screen)).verdict != "inconclusive":
             tally.add(second)
-    return explain(tally.report(), judge, [tally.fault]) if tally.fault else tally.report(), tally
+    return tally.explained() if diagnose else tally.report()
 
 
 def given_example(problem: Problem, dy: Any, seed: int) -> Example:

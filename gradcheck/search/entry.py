@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from gradcheck.adapters import adapt
-from gradcheck.diagnose import explain
 from gradcheck.errors import UsageError
 from gradcheck.example import Example
 from gradcheck.judge.judge import Judge
+from gradcheck.judge.trial import REFUSED
 from gradcheck.layer import Problem, Unjudgeable
 from gradcheck.oracle.native import preserved_state
 from gradcheck.report import STRONGEST_FIRST, WORST_FIRST, Report
@@ -36,16 +36,18 @@ def audit_spec(
         raise UsageError(f"max_examples is {max_examples!r}. Give a whole number of at least 1.")
     landmarks = numbers_in(spec.forward, spec.backward, spec.reference)
 
-    def audit(problem: Problem) -> tuple[Report, Tally]:
+    def audit(problem: Problem) -> Report:
         stored = [example for example in replay if example.mode == problem.mode]
         return audit_problem(problem, landmarks, seed, max_examples, stored, screen)
 
     return _over_modes(spec, seed, audit)
 
 
-def check_spec(spec: Spec, *, dy: Any = None, seed: int = 0, screen: bool = True) -> Report:
+def check_spec(
+    spec: Spec, *, dy: Any = None, seed: int = 0, screen: bool = True, diagnose: bool = True
+) -> Report:
     """Judge the concrete inputs of the Spec. Without `screen`, mpmath does so at any size."""
-    return _over_modes(spec, seed, lambda problem: check_problem(problem, dy, seed, screen))
+    return _over_modes(spec, seed, lambda p: check_problem(p, dy, seed, screen, diagnose))
 
 
 def replay_spec(spec: Spec, example: Example) -> Report:
@@ -53,25 +55,23 @@ def replay_spec(spec: Spec, example: Example) -> Report:
     from gradcheck.search.building import Builder
     from gradcheck.search.stored import judge_stored
 
-    def replay(problem: Problem) -> tuple[Report, Tally]:
+    def replay(problem: Problem) -> Report:
         tally = Tally(judge := Judge(problem))
         tally.add(judge_stored(example, judge, Builder(problem)))
-        return explain(
-            tally.report(), judge, [tally.fault]
-        ) if tally.fault else tally.report(), tally
+        return tally.explained()
 
     return _over_modes(spec, example.seed, replay, example.mode)
 
 
 def _over_modes(
-    spec: Spec, seed: int, run: Callable[[Problem], tuple[Report, Tally]], mode: str | None = None
+    spec: Spec, seed: int, run: Callable[[Problem], Report], mode: str | None = None
 ) -> Report:
     if not isinstance(seed, int) or seed < 0:
         raise UsageError(f"seed is {seed!r}. Give a whole number of at least 0.")
     with preserved_state():
         try:
             problems = [problem for problem in adapt(spec) if mode in (None, problem.mode)]
-            report = _merged([(problem.mode, *run(problem)) for problem in problems])
+            report = _merged([(problem.mode, run(problem)) for problem in problems])
         except Unjudgeable as why:
             report = Report(
                 "", "inconclusive", reason=str(why), notes=(why.guess,) * bool(why.guess)
@@ -81,13 +81,13 @@ def _over_modes(
     )
 
 
-def _merged(runs: list[tuple[str, Report, Tally]]) -> Report:
+def _merged(runs: list[tuple[str, Report]]) -> Report:
     if len(runs) == 1:
         return runs[0][1]
     if not runs:
         raise Unjudgeable("the layer no longer has the mode of the stored example")
-    refused = [mode for mode, _, tally in runs if tally.refused()]
-    modes = [(mode, report) for mode, report, _ in runs if mode not in refused]
+    refused = [mode for mode, r in runs if REFUSED in r.set_aside_for and not r.judged]
+    modes = [(mode, report) for mode, report in runs if mode not in refused]
     reports = [report for _, report in modes] or [runs[0][1]]
     worst = min(reports, key=lambda report: WORST_FIRST.index(report.verdict))
     notes = [note for r in reports if r.verdict in (worst.verdict, "pass") for note in r.notes]

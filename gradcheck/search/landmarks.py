@@ -12,7 +12,8 @@ MOST_OBJECTS = 300
 def numbers_in(*targets: Any) -> list[float]:
     """Distinct positive magnitudes, from the targets and what they use of their own packages."""
     packages = {_package(target) for target in targets} - {"builtins"}
-    pending, seen, numbers = list(targets), set(), []
+    pending, numbers = list(targets), []
+    seen: set[int] = set()
     while pending and len(seen) < MOST_OBJECTS:
         item = pending.pop(0)
         if type(item) in (int, float):

@@ -8,37 +8,58 @@ import numpy as np
 from gradcheck.errors import UsageError
 from gradcheck.example import Example, Named, name_of
 from gradcheck.judge.judge import Judge, Judgement
-from gradcheck.search.building import Builder
+from gradcheck.judge.trial import Stopped
+from gradcheck.search.building import Builder, Recipe
 from gradcheck.search.drawing import sample
 from gradcheck.search.limits import elements
-from gradcheck.spec.declarations import Declaration, Derived, Floats
+from gradcheck.spec.declarations import Declaration, Derived, Indices
+from gradcheck.spec.dims import length
 
 OUTDATED = "a stored example no longer fits the layer"
 DRAWS = 200
+AFFORDABLE = 5000  # numbers, for mpmath alone
 
 
 def judge_stored(stored: Example, judge: Judge, builder: Builder) -> Judgement:
-    """Constants come from the Spec as it is now, and everything generated from the example."""
+    """Constants come from the Spec as it is now, and everything that varies from the example."""
     try:
-        inputs = {name: _value(name, stored, builder) for name in builder.problem.inputs}
-        inputs |= {name: stored.inputs[name] for name in stored.parameters}
-        example = builder.with_values(replace(stored, inputs=inputs), {})
-        if example is not None:
-            return judge(example, screen=elements(example) > 5000)
-    except (LookupError, UsageError):
+        if example := _restored(stored, builder):
+            return judge(example, screen=elements(example) > AFFORDABLE)
+    except (LookupError, Stopped, UsageError):
         pass
     return Judgement("inconclusive", stored, OUTDATED)
 
 
-def _value(name: str, stored: Example, builder: Builder) -> Any:
-    declared = builder.problem.inputs[name]
-    if name in builder.strategies and isinstance(value := stored.inputs[name], Named):
-        drawn = sample(builder.strategies[name], DRAWS, seed=0)
-        return {name_of(option): option for option in drawn}[value.text]
-    if isinstance(declared, Floats):
-        value = np.asarray(stored.inputs[name], declared.dtype)
-        if value.ndim != len(declared.dims) or not declared.admits(value.astype(float)):
-            raise LookupError(name)
-        return value
-    is_generated = name in builder.strategies or isinstance(declared, Declaration)
-    return stored.inputs[name] if is_generated and not isinstance(declared, Derived) else declared
+def _restored(stored: Example, builder: Builder) -> Example | None:
+    """Lay the stored arrays over a new example of the same sizes, which they must fit."""
+    declared = builder.problem.inputs
+    options = {name: _option(stored.inputs[name], builder, name) for name in builder.strategies}
+    lengths = dict(stored.sizes)
+    for name, declaration in declared.items():
+        if isinstance(declaration, Declaration) and not isinstance(declaration, Derived):
+            lengths |= dict(zip(declaration.dims, np.shape(stored.inputs[name])))
+    sizes = builder.axes.resolve(lengths, {**declared, **options}, exact=True)
+    blank = builder.at_sizes(Recipe(stored.seed, sizes, options=options), sizes)
+    names = [
+        k for k, d in declared.items() if isinstance(d, Declaration) or k in builder.problem.wrt
+    ]
+    arrays = {
+        name: np.asarray(stored.inputs[name])
+        for name in (*names, *blank.parameters)
+        if not isinstance(declared.get(name), Derived)
+    }
+    for name, array in arrays.items():
+        below = d.below if isinstance(d := declared.get(name), Indices) else None
+        if array.shape != blank.inputs[name].shape or (
+            below and (array >= length(below, sizes)).any()
+        ):
+            return None
+    return builder.with_values(replace(blank, dy=stored.dy, layouts=stored.layouts), arrays)
+
+
+def _option(value: Any, builder: Builder, name: str) -> Any:
+    """Raises KeyError if the strategy is known not to draw the value any more."""
+    drawn = sample(builder.strategies[name], DRAWS, seed=0)
+    by_name = {name_of(option): option for option in drawn}
+    is_one_of_many = len(drawn) == DRAWS and not isinstance(value, Named)
+    return value if is_one_of_many else by_name[name_of(value)]

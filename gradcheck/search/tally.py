@@ -2,11 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
+from dataclasses import replace
 from statistics import mode
 
-from gradcheck.judge.comparison import NEGLIGIBLE
+from gradcheck.diagnose import explain
+from gradcheck.judge.finding import NEGLIGIBLE
 from gradcheck.judge.judge import Judge, Judgement
-from gradcheck.judge.trial import FORWARD_RAISED, REFUSED, gradient_name
+from gradcheck.judge.trial import FORWARD_RAISED, gradient_name
 from gradcheck.report import WORST_FIRST, Report, Verdict
 
 ENOUGH = 0.1  # the share of examples that must be judged
@@ -40,36 +42,46 @@ class Tally:
             if name not in judgement.sensitivity and judgement.example.inputs[name].size:
                 self.unjudged[name].append(judgement.reason)
 
+    def explained(self) -> Report:
+        """The report, with any fault explained from that one example."""
+        return explain(self.report(), self.judge, [self.fault]) if self.fault else self.report()
+
     def report(self) -> Report:
         """All but the explanation of a fault."""
-        problem, methods = self.judge.problem, self.judged_by
-        # The screen only ever spares mpmath some work, so it names a run only if it did it all.
-        judges = [method for method in ("richardson", "mpmath") if methods[method]]
-        method = max(judges, key=methods.__getitem__, default="complex-step" if methods else "none")
-        leak = self.judge.history.forward_leak
+        problem, leak = self.judge.problem, self.judge.history.forward_leak
         notes = [f"Richardson differences stood in for mpmath: {leak}."] if leak else []
-        verdict, reason = ("pass", "") if self.fault else self._shortfall()
-        if verdict != "pass" and problem.guess:
-            verdict, notes = "inconclusive", [*notes, problem.guess]
-        seen = [seen for seen in self.sensitivity.values() if seen < 1]
-        unseen = [gradient_name(name) for name, seen in self.sensitivity.items() if seen >= 1]
-        if verdict == "pass" and unseen and not self.fault:
-            notes.append(f"Zero to within rounding at every example: {', '.join(unseen)}.")
-        return Report(
+        report = Report(
             name="",
-            verdict=verdict,
-            method=method,
-            error=self.error if methods else None,
-            sensitivity=max(seen, default=1.0) if verdict == "pass" else None,
-            reason=reason,
-            judged_by=dict(methods),
+            verdict="pass",
+            method=self._method(),
+            judged_by=dict(self.judged_by),
             set_aside_for=dict(self.set_aside_for),
             notes=(*notes, *problem.unchecked),
         )
+        if fault := self.fault:
+            return replace(
+                report,
+                verdict=fault.verdict,
+                method=fault.method,
+                error=fault.error,
+                reason=fault.reason,
+                counterexample=fault.example,
+            )
+        verdict, reason = self._shortfall()
+        if verdict != "pass":
+            if problem.guess:  # a bad guess of ours is not the user's fault
+                verdict, report = "inconclusive", _noting(report, problem.guess)
+            return replace(report, verdict=verdict, reason=reason)
+        if unseen := [gradient_name(name) for name, seen in self.sensitivity.items() if seen >= 1]:
+            report = _noting(report, f"Zero to within rounding throughout: {', '.join(unseen)}.")
+        sensitivity = max((seen for seen in self.sensitivity.values() if seen < 1), default=1.0)
+        return replace(report, error=self.error, sensitivity=sensitivity)
 
-    def refused(self) -> bool:
-        """Whether the backward declined this mode altogether."""
-        return not self.judged_by and bool(self.set_aside_for[REFUSED])
+    def _method(self) -> str:
+        """The screen only spares mpmath some work, so it names a run only if it did it all."""
+        judges = [method for method in ("richardson", "mpmath") if self.judged_by[method]]
+        only_one = next(iter(self.judged_by), "none")
+        return max(judges, key=self.judged_by.__getitem__, default=only_one)
 
     def _shortfall(self) -> tuple[Verdict, str]:
         judged, set_aside = self.judged_by.total(), self.set_aside_for.total()
@@ -94,3 +106,7 @@ class Tally:
         if self.judge.problem.doubt:
             return "inconclusive", self.judge.problem.doubt
         return "pass", ""
+
+
+def _noting(report: Report, note: str) -> Report:
+    return replace(report, notes=(*report.notes, note))

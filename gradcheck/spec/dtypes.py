@@ -35,7 +35,7 @@ def is_real(dtype: np.dtype[Any]) -> bool:
 
 
 @functools.cache
-def limits(dtype: np.dtype[Any]) -> np.finfo[Any]:
+def limits(dtype: np.dtype[Any]) -> "np.finfo[Any]":
     if dtype.name == "bfloat16":
         return import_module("ml_dtypes").finfo(dtype)  # type: ignore[no-any-return]
     return np.finfo(dtype)

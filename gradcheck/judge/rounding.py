@@ -1,0 +1,106 @@
+"""Whether a mismatch is honest rounding, lost digits or a wrong formula."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import replace
+
+from gradcheck.judge.finding import NEGLIGIBLE, UNRESOLVED, Finding, unjudged
+from gradcheck.judge.reading import Reading, claim_of
+from gradcheck.judge.surroundings import nearby_slopes, nudge_effects, term_sizes
+
+BLIND = 0.1  # a comparison that allows this relative error shows nothing
+
+
+def agreement(reading: Reading) -> Finding | None:
+    """Agreement to within the rounding of the gradient itself."""
+    miss, allowed, panel = reading.miss, reading.tolerance, reading.panel
+    if not (reading.slope.is_finite and miss <= allowed):
+        return None
+    if panel.backward_is_opaque():  # then `excuse` could not tell this much from a wrong formula
+        allowed += 2 * panel.precision.agreement * reading.output_scale
+        if _is_blind(reading, allowed):
+            return unjudged(UNRESOLVED)
+    error = miss / reading.tolerance * (panel.precision.agreement + reading.rtol)
+    return Finding("agrees", error, allowed + 4 * miss, "", bool(reading.slope.split_ties))
+
+
+def excuse(reading: Reading) -> Finding | None:
+    """Agreement to within the rounding of the terms, which may dwarf the gradient.
+
+    If the backward runs in mpmath, its formula must be right before it is granted this.
+    """
+    panel, precision = reading.panel, reading.panel.precision
+    formula_allowed = _formula_agrees(reading)
+    if formula_allowed is None and panel.exact_gradients is not None:
+        return _approximation(reading)
+    relative = precision.agreement if formula_allowed is None else precision.stability
+    relative *= max(1, panel.forward_error / precision.epsilon)
+    # A backward may reuse the rounded output, but that cannot cost it the whole slope.
+    from_output = relative * reading.output_scale
+    sizes = (reading.scale + term for term in itertools.chain([0], term_sizes(reading)))
+    granted = _first_to_cover(
+        reading,
+        ((relative + reading.rtol) * size + min(from_output, BLIND * size) for size in sizes),
+        [min(precision.underflow, precision.epsilon) * reading.length],
+        nudge_effects(reading, max(precision.agreement / 4, precision.epsilon), thorough=True),
+    )
+    if granted is None:
+        return None
+    allowed = reading.tolerance + granted
+    if formula_allowed is None and _is_blind(reading, allowed):
+        return unjudged(UNRESOLVED)
+    error = reading.excess / max(reading.scale, allowed / (precision.agreement + reading.rtol))
+    return Finding("agrees", error, formula_allowed or allowed)
+
+
+def accusation(reading: Reading) -> Finding:
+    """The fault, for a mismatch that has no excuse."""
+    panel, precision = reading.panel, reading.panel.precision
+    error = reading.excess / reading.scale
+    if panel.exact_gradients is None:
+        return Finding("wrong", error)
+    if _formula_agrees(reading) is not None:
+        if panel.narrowing:
+            return Finding("wrong", error, reason=f"the backward rounds through {panel.narrowing}")
+        return Finding("unstable", error)
+    # A clip far out in a tail, or a rounded constant, changes the formula but no result.
+    granted = _first_to_cover(
+        reading,
+        (precision.agreement * term for term in term_sizes(reading)),
+        nudge_effects(reading, min(8 * precision.epsilon, precision.agreement / 2), thorough=False),
+    )
+    return Finding("wrong", error) if granted is None else unjudged(NEGLIGIBLE)
+
+
+def _formula_agrees(reading: Reading) -> float | None:
+    """The error allowed to the backward in high precision, if it stays within that."""
+    if (exact := reading.panel.exact_gradients) is None:
+        return None
+    direction = reading.direction
+    formula = replace(reading, claim=claim_of(exact, direction))
+    # Its constants are still rounded, which costs about as much as the native run's rounding.
+    noise = claim_of({name: reading.gradients[name] - exact[name] for name in direction}, direction)
+    allowed = formula.tolerance + 4 * noise.size
+    return allowed if formula.excess <= allowed else None
+
+
+def _approximation(reading: Reading) -> Finding | None:
+    """A formula that is within the user's `rtol` of the slopes nearby, as in a tail."""
+    if not reading.rtol:
+        return None
+    granted = _first_to_cover(reading, (reading.rtol * slope for slope in nearby_slopes(reading)))
+    if granted is None:
+        return None
+    allowed = reading.tolerance + granted
+    return Finding("agrees", reading.rtol * reading.excess / allowed, allowed)
+
+
+def _is_blind(reading: Reading, allowed: float) -> bool:
+    """A gradient of zero is seen well enough if it is tiny beside the other gradients."""
+    return allowed > (BLIND + 2 * reading.rtol) * max(reading.scale, reading.gradient_scale) > 0
+
+
+def _first_to_cover(reading: Reading, *allowances: Iterable[float]) -> float | None:
+    """The allowances are costly, and computed only until one suffices."""
+    needed = reading.excess - reading.tolerance
+    return next((extra for extra in itertools.chain(*allowances) if extra >= needed), None)

@@ -1,0 +1,74 @@
+"""Probes around a point, which show how much error rounding could cause there."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from gradcheck.judge.directions import signed_like
+from gradcheck.judge.reading import Reading
+from gradcheck.oracle.point import Direction, Point
+
+
+def term_sizes(reading: Reading) -> Iterator[float]:
+    """Estimates of the terms that the gradient is made of, the cheapest first.
+
+    A saturated unit or a normalised pair has a tiny gradient made of large terms, and rounds like
+    those terms. Their size shows in how fast the output changes once a step is long enough.
+    """
+    yield reading.gradient_scale
+    yield from nearby_slopes(reading)
+    # An input with no effect, such as a bias before centring, shares the terms of another.
+    point, eps = reading.panel.point, reading.panel.precision.epsilon
+    for name, direction in signed_like(point.values, point.example.seed).items():
+        if name not in reading.direction and direction.size:
+            yield from (reading.length * s for s in _secants(point, {name: direction / 2}, eps))
+
+
+def nearby_slopes(reading: Reading) -> Iterator[float]:
+    """Secants of every length along the direction."""
+    direction = {name: part / reading.length for name, part in reading.direction.items()}
+    secants = _secants(reading.panel.point, direction, reading.panel.precision.epsilon)
+    return (reading.length * secant for secant in secants)
+
+
+def _secants(point: Point, direction: Direction, eps: float) -> Iterator[float]:
+    values = {name: point.finite_values[name] for name in direction}
+    extent = max(np.abs(x).max() for x in values.values())
+    # Growth past the outputs' own scale, as of exp, says nothing about the terms at the point.
+    caps = [max(1, 4 * np.abs(y).max(initial=0)) for y in point.outputs]
+
+    def secant(towards: Direction, radius: float) -> float:
+        outputs = point.nearby_outputs(point.stepped({k: radius * v for k, v in towards.items()}))
+        rises = (
+            np.clip(np.abs(y - y0) - 4 * eps * np.abs(y0), 0, cap)
+            for y, y0, cap in zip(outputs or (), point.outputs, caps)
+        )
+        return point.weigh(rises) / abs(radius)
+
+    radii = [2 * max(extent, 1) / 4**k for k in range(14)]
+    if extent:
+        yield secant({name: -x / extent for name, x in values.items()}, extent)
+        radii += [radius for radius in (2 * extent, extent / 2) if radius < radii[-1]]
+    for radius, sign in itertools.product(radii, (1, -1)):
+        yield secant(direction, sign * radius)
+
+
+def nudge_effects(reading: Reading, nudge: float, *, thorough: bool) -> Iterator[float]:
+    """How far the true slope moves when the inputs move by the relative amount `nudge`.
+
+    This covers ill-conditioning, and kinks within rounding of the point. If `thorough`, inputs
+    below 1 also move as 1 would, since adding them to 1 rounds them that much; and the screen is
+    not used, since it may lose the very digits that are in question.
+    """
+    panel, slope = reading.panel, reading.slope
+    point, values = panel.point, panel.point.finite_values
+    noise = signed_like(values, point.example.seed)
+    patterns = [{name: x * noise[name] for name, x in values.items()}, values]
+    if thorough:
+        patterns.append({k: np.maximum(np.abs(x), 1) * noise[k] for k, x in values.items()})
+    for pattern, size in itertools.product(patterns, (nudge, -nudge)):
+        nudged = point.at(point.stepped({name: size * part for name, part in pattern.items()}))
+        moved = panel.elsewhere(nudged, reading.direction, reading.claim, quick=not thorough)
+        if moved.is_finite:
+            yield 4 * max(slope.distance(moved.left), slope.distance(moved.right))
