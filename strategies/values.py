@@ -87,8 +87,10 @@ def _at_bounds(canvas: Canvas) -> Values:
 
 
 def _at_landmarks(canvas: Canvas, factors: Sequence[float]) -> Values:
-    marks = canvas.picks(canvas.landmarks or ROUND_NUMBERS) * canvas.picks([1, 1, -1])
-    return canvas.among_generic(marks * canvas.picks(factors), 0.7)
+    """Every combination in turn, as far as the array reaches."""
+    marks = np.outer(canvas.landmarks or ROUND_NUMBERS, [*factors, *np.negative(factors)])
+    marks = canvas.rng.permutation(marks.ravel())
+    return canvas.among_generic(np.resize(marks, canvas.shape), 0.9)
 
 
 # The most fruitful come first, since a small budget reaches only those.
@@ -111,7 +113,7 @@ REGIMES: dict[str, Callable[[Canvas], Values]] = {
     "unit": lambda c: c.uniform(0, 1),
     "round": lambda c: c.among_generic(c.picks(ROUND_NUMBERS), 0.7),
     "minute": lambda c: c.decades(-9, -5),
-    "near landmarks": lambda c: _at_landmarks(c, [0.5, 0.9, 0.999, 1.001, 1.1, 2]),
+    "near landmarks": lambda c: _at_landmarks(c, [0.7, 0.999, 1.001, 1.3]),
     "all scales": lambda c: c.decades(-4, 3),
     "negative": lambda c: -np.abs(c.normal(10 ** c.rng.uniform(0, 2.5))),
     "repeated row": lambda c: _with_row(c, lambda values: values[0]),

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -76,19 +77,20 @@ class Conditions:
         if names := " and ".join(self.example.layouts):
             yield Condition(f"{names}: contiguous, in row order", lambda e: replace(e, layouts={}))
         yield from self._options()
+        yield from self._indices()
         if generic_passes:
             yield from self._zeros_and_ties(editable)
-        yield from self._indices()
-        yield from self._lengths(long=True)
-        if generic_passes:
             for name, region in itertools.product(editable, REGIONS):
                 yield from self._bounds(name, region, is_gradual)
-        else:
+        yield from self._shorter(4, math.inf)
+        if not generic_passes:  # these change the values, so would wipe out a trigger among them
             yield from self._upstream()
-        yield from self._lengths(long=False)
-        for name in editable if not generic_passes else ():
-            yield Condition(f"{name} >= 0", self._on_values([name], np.abs))
-            yield Condition(f"{name} <= 0", self._on_values([name], lambda x: -np.abs(x)))
+            yield from self._other_lengths()
+        yield from self._shorter(2, 3)
+        for name in editable:
+            yield Condition(f"{name} > 0", self._on_values([name], lambda x: _nonzero(abs(x))))
+            yield Condition(f"{name} < 0", self._on_values([name], lambda x: -_nonzero(abs(x))))
+        for name in () if generic_passes else editable:
             yield Condition(f"{name} is all ones", self._on_values([name], np.ones_like))
 
     def _upstream(self) -> Iterator[Condition]:
@@ -108,7 +110,7 @@ class Conditions:
 
     def _zeros_and_ties(self, editable: list[str]) -> Iterator[Condition]:
         for name in (name for name in editable if not self.example.inputs[name].all()):
-            impose = self._on_values([name], lambda x: np.where(x == 0, 0.125, x))
+            impose = self._on_values([name], _nonzero)
             yield Condition(f"no entry of {name} is 0", impose)
         for names in ([name] for name in editable):
             yield Condition(f"{names[0]} holds no ties", self._on_values(names, _without_ties))
@@ -152,39 +154,38 @@ class Conditions:
             steps_back = [1] if error([*ordered, failing][edge]) > 1e-8 else []
         yield from (bounded(ordered[edge - back]) for back in steps_back if back <= edge)
 
-    def _lengths(self, long: bool) -> Iterator[Condition]:
+    def _shorter(self, least: int, most: float) -> Iterator[Condition]:
+        """The example is minimal, so one less along an axis is the limit, if there is one."""
+
+        def capped(axis: str, cap: int) -> Condition:
+            text = f"{axis} = 1" if cap == 1 else f"{axis} <= {cap}"
+            return self._on_sizes(text, lambda s: {axis: min(s[axis], cap)})
+
+        lengths = ((axis, self.example.sizes[axis]) for axis in self.builder.axes.free)
+        return (capped(axis, length - 1) for axis, length in lengths if least <= length <= most)
+
+    def _other_lengths(self) -> Iterator[Condition]:
         sizes = {axis: self.example.sizes[axis] for axis in self.builder.axes.free}
 
-        def shorter(axis: str) -> Condition:
-            most = sizes[axis] - 1
-            text = f"{axis} = 1" if most == 1 else f"{axis} <= {most}"
-            return rule(text, lambda s: {axis: min(s[axis], most)})
-
         def longer(axis: str) -> Condition:
-            return rule(f"{axis} > 1", lambda s: {axis: max(s[axis], 2)})
+            return self._on_sizes(f"{axis} > 1", lambda s: {axis: max(s[axis], 2)})
 
         def other_parity(axis: str) -> Condition:
             text = f"{axis} is {'even' if sizes[axis] % 2 else 'odd'}"
-            return rule(text, lambda s: {axis: s[axis] + (s[axis] + sizes[axis] + 1) % 2})
+            return self._on_sizes(text, lambda s: {axis: s[axis] + (s[axis] + sizes[axis] + 1) % 2})
 
-        def equal(one: str, other: str) -> Condition:
-            both = (one, other)
-            return rule(
-                f"{one} = {other}", lambda s: dict.fromkeys(both, min(s[one], s[other]) + 1)
+        def equal(both: tuple[str, ...]) -> Condition:
+            return self._on_sizes(
+                " = ".join(both), lambda s: dict.fromkeys(both, min(s[a] for a in both) + 1)
             )
 
-        def rule(text: str, lengths: Callable[[Sizes], Sizes]) -> Condition:
-            return Condition(text, partial(self._resized, lengths))
-
-        if long:
-            yield from (shorter(axis) for axis in sizes if sizes[axis] > 3)
-            return
         yield from (longer(axis) for axis in sizes if sizes[axis] == 1)
         yield from map(other_parity, sizes)
-        yield from (
-            equal(a, b) for a, b in itertools.combinations(sizes, 2) if sizes[a] != sizes[b]
-        )
-        yield from (shorter(axis) for axis in sizes if 1 < sizes[axis] <= 3)
+        pairs = itertools.combinations(sizes, 2)
+        yield from (equal(pair) for pair in pairs if sizes[pair[0]] != sizes[pair[1]])
+
+    def _on_sizes(self, text: str, rule: Callable[[Sizes], Sizes]) -> Condition:
+        return Condition(text, partial(self._resized, rule))
 
     def _resized(self, rule: Callable[[Sizes], Sizes], example: Example) -> Example | None:
         lengths = rule(example.sizes)
@@ -214,6 +215,10 @@ class Conditions:
             example,
             dy=tuple(np.asarray(change(part)) if i in which else part for i, part in enumerate(dy)),
         )
+
+
+def _nonzero(values: Array) -> Array:
+    return np.where(values == 0, 0.125, values)
 
 
 def _without_ties(values: Array) -> Array:

@@ -36,7 +36,7 @@ def _extra_axes(case: Evidence) -> Iterator[str]:
 
 def _missing_sum(case: Evidence) -> Iterator[str]:
     extra = case.yours.ndim - case.x.ndim
-    if extra >= 0 and case.yours.size > case.x.size:
+    if extra >= 0 and case.yours.size >= case.x.size:
         stretched = (extra + axis for axis, length in enumerate(case.x.shape) if length == 1)
         summed = case.yours.sum((*range(extra), *stretched), keepdims=True)
         if summed.size == case.x.size and case.matches(summed.reshape(case.x.shape)):

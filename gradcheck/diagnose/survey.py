@@ -2,14 +2,16 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 from gradcheck.diagnose.conditions import Condition, Conditions
 from gradcheck.example import Example
 from gradcheck.judge.judge import Judge, Judgement
+from gradcheck.judge.trial import Stopped
 from gradcheck.layer import Inputs
-from gradcheck.search.building import Builder
+from gradcheck.search.building import Builder, Recipe
 from gradcheck.search.limits import elements
 
 WITNESSES = 48  # examples that a condition is tried on
@@ -39,7 +41,7 @@ class Survey:
     def passes_when(self, failing: Sequence[Example]) -> tuple[str, Example | None]:
         """The first condition that holds, and the smallest failing example made to meet it."""
         conditions = Conditions(self.builder, self.options, failing[0], self._error)
-        generic_passes = not all(map(self._error, self._witnesses[:2]))
+        generic_passes = not any(map(self._error, filter(None, map(self._generic, (1, 2, 3)))))
         for condition in conditions.candidates(generic_passes, self.failure.verdict == "unstable"):
             nearest = condition.impose(failing[0])
             judgement = nearest and self.judge.again(nearest, None)
@@ -65,6 +67,14 @@ class Survey:
     def _error(self, example: Example) -> float:
         judgement = self.judge.again(example, None)
         return (judgement.error or 1.0) if judgement and judgement.is_fault else 0.0
+
+    def _generic(self, step: int) -> Example | None:
+        """The first failure's sizes, options and layouts, with ordinary values."""
+        example = self.failure.example
+        recipe = Recipe(example.seed + 77 * step, {}, options=self.builder.options(example))
+        with suppress(Stopped):
+            return replace(self.builder.at_sizes(recipe, example.sizes), layouts=example.layouts)
+        return None
 
     def _grown(self, step: int) -> Example | None:
         example, axes = self.failure.example, self.builder.axes.free

@@ -126,7 +126,7 @@ class Judge:
                     seen = MARGIN * finding.allowed / abs(claimed) if claimed else math.inf
                     sensitivity[name] = min(seen, sensitivity.get(name, math.inf))
             reason = finding.reason or reason
-            at_kink = at_kink or finding.is_kink
+            at_kink = at_kink or finding.is_kink or finding.splits_ties
         if fault:
             return fault
         if not sensitivity:

@@ -10,7 +10,7 @@ import numpy as np
 from gradcheck.judge.precision import forward_error, precision_of
 from gradcheck.layer import Array, Layer
 from gradcheck.oracle.differences import Differences
-from gradcheck.oracle.point import SINGULAR, Claim, Direction, Oracle, Point, Slope
+from gradcheck.oracle.point import SINGULAR, Claim, Direction, Oracle, Point, Pole, Slope
 from gradcheck.oracle.richardson import Richardson
 from gradcheck.oracle.screen import Screen
 from gradcheck.precise import Interpreter, Leak
@@ -49,8 +49,8 @@ class Panel:
             return None
         try:
             slope = self.screen.slope(direction, claim, inward)
-        except Leak:
-            self.screen, self.history.screen_fails = None, True
+        except Leak as leak:
+            self.screen, self.history.screen_fails = None, not isinstance(leak, Pole)
             return None
         if self._noted is None:
             self._note(self.screen)
@@ -59,6 +59,8 @@ class Panel:
     def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
         try:
             slope = self.judge.slope(direction, claim, inward)
+        except Pole:
+            return SINGULAR
         except Leak as leak:
             self.history.forward_leak = self.history.forward_leak or str(leak)
             self.judge = Richardson(self.point)
@@ -97,6 +99,8 @@ class Panel:
             return None
         try:
             gradients, dtype = Differences(replace(self.point, layer=self.layer)).exact_gradients()
+        except Pole:
+            return None
         except Leak as leak:
             self.history.backward_leak = str(leak)
             return None

@@ -64,9 +64,12 @@ def accusation(reading: Reading) -> Finding:
             return Finding("wrong", error, reason=f"the backward rounds through {panel.narrowing}")
         return Finding("unstable", error)
     # A clip far out in a tail, or a rounded constant, changes the formula but no result.
+    # Only a gradient that cancels to zero may be measured against the other gradients.
+    cancels = abs(reading.slope.value) < reading.excess / 1000
+    terms = term_sizes(reading) if cancels else nearby_slopes(reading)
     granted = _first_to_cover(
         reading,
-        (precision.agreement * term for term in term_sizes(reading)),
+        (precision.agreement * term for term in terms),
         nudge_effects(reading, min(8 * precision.epsilon, precision.agreement / 2), thorough=False),
     )
     return Finding("wrong", error) if granted is None else unjudged(NEGLIGIBLE)

@@ -1,9 +1,7 @@
 """One native run of forward and backward, and the parts of the contract that need no oracle."""
 
-import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -81,7 +79,7 @@ def run_forward(
     except UsageError:
         raise
     except Exception as failure:
-        raise Stopped("inconclusive", FORWARD_RAISED, example, describe(failure)) from None
+        raise Stopped("inconclusive", FORWARD_RAISED, example, native.describe(failure)) from None
     outputs = [np.asarray(y) for y in returned]
     if not any(y.size for y in outputs):
         detail = "" if outputs else "it holds no real floating-point array"
@@ -116,7 +114,7 @@ def _run_backward(
     except BrokenContract as breach:
         raise Stopped("wrong", str(breach), example) from None
     except Exception as failure:
-        raise Stopped("error", f"the backward raised {describe(failure)}", example) from None
+        raise Stopped("error", f"the backward raised {native.describe(failure)}", example) from None
 
 
 def _as_gradient(returned: Mapping[str, Any], name: str, example: Example) -> Array:
@@ -147,16 +145,3 @@ def _differ(now: Any, before: Any) -> bool:
         (now == before).all() or now.tobytes() == before.tobytes()
     )
     return not same
-
-
-def describe(failure: BaseException) -> str:
-    """An exception on one line, with the place where the user's code raised it."""
-    ours = str(Path(__file__).parents[1])
-    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(failure.__traceback__)]
-    theirs = [frame for frame in frames if not frame[0].startswith(ours)]
-    outside_libraries = [frame for frame in theirs if "site-packages" not in frame[0]]
-    message = " ".join(str(failure).split())[:200]
-    text = f"{type(failure).__name__}: {message}" if message else type(failure).__name__
-    for file, line in outside_libraries[-1:] or theirs[:1]:
-        text += f" ({Path(file).name}:{line})"
-    return text

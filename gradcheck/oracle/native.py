@@ -2,9 +2,11 @@
 
 import copy
 import random
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -63,3 +65,16 @@ def layout_of(array: Array) -> Layout | None:
     if array.flags.c_contiguous:
         return None
     return "transposed" if array.flags.f_contiguous else "strided"
+
+
+def describe(failure: BaseException) -> str:
+    """An exception on one line, with the place where the user's code raised it."""
+    ours = str(Path(__file__).parents[1])
+    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(failure.__traceback__)]
+    theirs = [frame for frame in frames if not frame[0].startswith(ours)]
+    outside_libraries = [frame for frame in theirs if "site-packages" not in frame[0]]
+    message = " ".join(str(failure).split())[:200]
+    text = f"{type(failure).__name__}: {message}" if message else type(failure).__name__
+    for file, line in outside_libraries[-1:] or theirs[:1]:
+        text += f" ({Path(file).name}:{line})"
+    return text

@@ -20,6 +20,10 @@ from gradcheck.spec.dtypes import is_real
 Direction: TypeAlias = Mapping[str, Array]
 
 
+class Pole(Leak):
+    """The point is exactly singular, and only rounding let the native run through."""
+
+
 class Claim(NamedTuple):
     """What a gradient says that the slope is, and the size of the terms that add up to it."""
 
@@ -137,12 +141,15 @@ class Point:
         return self._interpret(arithmetic, pull_back)
 
     def _lifted(self, arithmetic: Any, direction: Direction, step_bits: int) -> Any:
-        inputs = {
-            name: arithmetic.lift(value, direction.get(name), step_bits)
-            if name in self.domains
-            else _as_constant(native.fresh(value))
-            for name, value in self.example.inputs.items()
-        }
+        inputs = {}
+        for name, value in self.example.inputs.items():
+            # A random mask may be drawn in memory order, so that order must be the native run's.
+            layout = self.example.layouts.get(name)
+            if name in self.domains:
+                value = native.fresh(value, layout) if layout else value
+                inputs[name] = arithmetic.lift(value, direction.get(name), step_bits)
+            else:
+                inputs[name] = _as_constant(native.fresh(value, layout))
         return native.run(self.layer, inputs, self.example.seed)
 
     def _interpret(self, arithmetic: Any, body: Any) -> Any:
@@ -150,9 +157,11 @@ class Point:
             return self.interpreter.run(arithmetic, body, self._rehearse)
         except Leak:
             raise
+        except (np.linalg.LinAlgError, ZeroDivisionError) as failure:
+            raise Pole(str(failure)) from None
         except Exception as failure:
             # The native run worked, so this is a limit of ours and no fault of the layer's.
-            raise Leak(f"the precise run raised {type(failure).__name__}: {failure}") from failure
+            raise Leak(f"the precise run raised {native.describe(failure)}") from failure
 
     def _rehearse(self) -> None:
         _, pullback = native.run(self.layer, native.fresh_inputs(self.example), self.example.seed)

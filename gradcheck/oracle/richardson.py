@@ -14,6 +14,7 @@ from gradcheck.spec.dtypes import coarsest, epsilon
 
 HALVINGS = 70
 CONVERGED = 1e-3
+NEAR = 0.05  # longer steps alone may jump over whatever the backward sees
 
 
 class Estimate(NamedTuple):
@@ -27,6 +28,7 @@ class Level(NamedTuple):
     central: Estimate
     gap: Estimate  # between the right slope and the left
     noise: float
+    reach: float  # how far the step moves an input
 
 
 class Extrapolation:
@@ -69,7 +71,7 @@ class Richardson(Oracle):
             return SINGULAR
         converged: list[Level] = []
         for level in self._levels(direction, claim):
-            central, gap, noise = level
+            central, gap, noise, _ = level
             scale = max(claim.size, abs(central.value), abs(gap.value))
             if central.error > max(CONVERGED * scale, 16 * noise):
                 continue
@@ -79,13 +81,15 @@ class Richardson(Oracle):
                 return Slope(central.value, central.value, central.error)
             if abs(gap.value) > 100 * gap.error:
                 return _slope_at(level, central.error)
-            if noise > CONVERGED * scale:
+            if noise > scale:
                 break
-        if not converged:
+        if not converged or converged[-1].reach > NEAR:
             return SINGULAR
         best = min(converged, key=lambda level: level.central.error)
+        if best.gap.error > max(0.1 * abs(best.central.value), 64 * best.noise):
+            return SINGULAR  # the two sides never settled, as at a pole
         # Steps that converge on different values reveal a feature narrower than the larger one.
-        discord = max(abs(c.value - best.central.value) - 4 * c.error for c, _, _ in converged)
+        discord = max(abs(c.value - best.central.value) - 4 * c.error for c, *_ in converged)
         return _slope_at(best, max(best.central.error, discord))
 
     def _levels(self, direction: Direction, claim: Claim) -> Iterator[Level]:
@@ -115,6 +119,7 @@ class Richardson(Oracle):
                 Estimate(central.value, central.error + noise),
                 Estimate(gap.value, gap.error + 4 * noise),
                 noise,
+                step * longest,
             )
 
     def _change(self, direction: Direction, step: float) -> float | None:

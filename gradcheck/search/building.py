@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gradcheck.errors import UsageError
 from gradcheck.example import Example, Layout
 from gradcheck.judge.directions import upstream
-from gradcheck.judge.trial import FORWARD_RAISED, Stopped, describe
+from gradcheck.judge.trial import FORWARD_RAISED, Stopped
 from gradcheck.layer import Array, Inputs, Problem
 from gradcheck.oracle import native
 from gradcheck.search.axes import Axes
@@ -59,7 +59,7 @@ class Builder:
         refuse_if_too_large(self.axes.elements(sizes))
         inputs = {**self.problem.inputs, **recipe.options}
         numbers = [v for v in inputs.values() if isinstance(v, int | float) and 0 < abs(v) <= 1e3]
-        filler = _Filler(recipe, [*self.landmarks, *numbers, *numbers])
+        filler = _Filler(recipe, sorted({*self.landmarks, *map(abs, numbers)}))
         example = Example(inputs, sizes=sizes, mode=self.problem.mode, seed=recipe.seed)
         try:
             for name, declared in self.problem.inputs.items():
@@ -71,7 +71,9 @@ class Builder:
         except UsageError:
             raise
         except Exception as failure:
-            raise Stopped("inconclusive", FORWARD_RAISED, example, describe(failure)) from None
+            raise Stopped(
+                "inconclusive", FORWARD_RAISED, example, native.describe(failure)
+            ) from None
         parameters = tuple(name for name in held if name not in inputs)
         for name in parameters:
             inputs[name] = filler.floats(

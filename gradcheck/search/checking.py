@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gradcheck import frameworks
 from gradcheck.adapters.flat import flat_outputs
 from gradcheck.errors import UsageError
 from gradcheck.example import Example
@@ -21,6 +22,7 @@ SMALL = 500  # inputs; up to this mpmath judges alone, and a second dy costs nex
 
 
 def check_problem(problem: Problem, dy: Any, seed: int, screen: bool, diagnose: bool) -> Report:
+    dy = None if problem.mode.endswith("second order") else dy  # whose outputs are others
     example = given_example(problem, dy, seed)
     judge, is_small = Judge(problem), elements(example) <= SMALL
     tally = Tally(judge)
@@ -57,6 +59,8 @@ def given_example(problem: Problem, dy: Any, seed: int) -> Example:
 
 def _flat_upstream(dy: Any) -> tuple[Array, ...]:
     """Several outputs take a tuple or dict, or a list of arrays. A list of numbers is one array."""
+    if (converted := frameworks.upstream_arrays(dy)) is not None:
+        return converted
     several = isinstance(dy, tuple | dict) or (isinstance(dy, list) and hasattr(dy[0], "dtype"))
     parts = flat_outputs(dy).values() if several else [dy]
     return tuple(np.asarray(part, float) for part in parts)

@@ -11,7 +11,7 @@ from random import Random
 from typing import TypeVar
 
 import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity, configuration, errors
+from hypothesis import HealthCheck, Phase, Verbosity, configuration, control, errors
 from hypothesis import strategies as st
 from hypothesis.internal import constants_ast
 from hypothesis.internal.conjecture import providers
@@ -40,7 +40,8 @@ def quiet_hypothesis() -> Iterator[None]:
     """Keep Hypothesis out of the working folder, and its draws a function of the seed alone.
 
     Left alone, it writes a cache even with no database, and draws constants from whichever modules
-    happen to be imported. It has no public switch for either.
+    happen to be imported. It also refuses to run within a user's own @given test. It has no public
+    switch for any of these.
     """
     overrides = [
         (configuration, "__hypothesis_home_directory", _scratch_folder()),
@@ -48,6 +49,7 @@ def quiet_hypothesis() -> Iterator[None]:
         (providers, "CONSTANTS_CACHE", {}),
     ]
     with preserved_state(), ExitStack() as stack:
+        stack.enter_context(control._current_build_context.with_value(None))
         for module, name, value in overrides:
             if hasattr(module, name):
                 stack.callback(setattr, module, name, getattr(module, name))

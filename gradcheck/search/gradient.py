@@ -9,6 +9,7 @@ import numpy as np
 
 from gradcheck.adapters import adapt
 from gradcheck.errors import UsageError
+from gradcheck.frameworks import framework_of
 from gradcheck.judge.judge import FREE
 from gradcheck.judge.trial import Stopped, run_forward
 from gradcheck.layer import Array
@@ -38,7 +39,8 @@ def gradient_of(spec: Spec, dy: Any) -> dict[str, Array]:
 
 
 def _point(spec: Spec, dy: Any) -> Point:
-    if spec.backward is None and inspect.isroutine(spec.forward):
+    is_function = inspect.isroutine(spec.forward) or not hasattr(spec.forward, "forward")
+    if spec.backward is None and is_function and framework_of(spec) == "numpy":
         spec = replace(spec, backward=lambda dy, **inputs: None)  # only the forward will run
     problem = adapt(spec)[0]
     example = given_example(problem, dy, seed=0)

@@ -23,6 +23,7 @@ Theme: TypeAlias = tuple[Lengths, Sequence[str]]
 
 GENERIC = ("generic",)
 SPECIAL = [regime for regime in REGIMES if regime != "generic"]
+BROAD = ("landmarks", "near landmarks", "all scales")  # these need many values to cover
 LAYOUTS: tuple[Layout | None, ...] = (None, "transposed", "strided")
 MOST_OPTIONS = 200
 LONGEST = 300  # past any block of 128 or 256, and past what a byte can index
@@ -77,7 +78,8 @@ class Plan:
     def _together(self) -> Iterator[Theme]:
         """Every array in the same regime."""
         for regime in itertools.cycle(SPECIAL):
-            yield self._short_lengths(2), (regime,)
+            broad = dict.fromkeys(self.axes[:1], 33) if regime in BROAD else {}
+            yield self._short_lengths(2) | broad, (regime,)
 
     def _alone(self, arrays: int) -> Iterator[Theme]:
         """One array in a special regime, among generic ones."""

@@ -1,0 +1,78 @@
+"""The stated sensitivity is honest, and the screen passes nothing that mpmath would fail."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from gradcheck import audit, check
+from gradcheck.adapters import adapt
+from gradcheck.judge.judge import Judge
+from gradcheck.judge.trial import Stopped
+from gradcheck.oracle.native import preserved_state
+from gradcheck.search.building import Builder
+from gradcheck.search.limits import elements
+from gradcheck.search.plan import Plan
+from tests.engine.layers import block, block_backward, dense_point, planted, report_of
+from tests.zoo.case import load
+
+ZOO = load("core", "numpy")
+
+
+def named(cases):
+    return pytest.mark.parametrize("case", cases, ids=[case.name for case in cases])
+
+
+@named([case for case in ZOO if not case.is_faulty])
+def test_an_error_of_the_stated_size_is_caught(case):
+    report = audit(case.spec, max_examples=30)
+    faulty = planted(case.spec.backward, 0, lambda g: g * (1 + report.sensitivity))
+    assert report_of(audit, case.spec, faulty, max_examples=30).verdict == "wrong"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_so_it_is_at_a_single_point(seed):
+    options = {"inputs": dense_point(m=4, seed=seed), "seed": seed}
+    sensitivity = check(block, block_backward, **options).sensitivity
+    faulty = planted(block_backward, seed % 3, lambda g: g * (1 - sensitivity))
+    assert report_of(check, block, faulty, **options).verdict == "wrong"
+
+
+@named(ZOO)
+def test_the_screen_passes_nothing_that_mpmath_fails(case):
+    (problem,) = adapt(case.spec)
+    judge, builder = Judge(problem), Builder(problem)
+    with preserved_state():
+        for recipe in itertools.islice(Plan(builder, 100, seed=1), 50):
+            try:
+                example = builder.build(recipe)
+            except Stopped:
+                continue
+            if elements(example) < 150 and judge(example).verdict == "pass":
+                assert not judge(example, screen=False).is_fault
+
+
+def one_entry_off(gradient):
+    gradient = gradient.copy()
+    gradient[17, 201] += 1e-8 * gradient.std()
+    return gradient
+
+
+@pytest.mark.parametrize("change", [lambda g: g * (1 + 1e-10), one_entry_off])
+def test_a_large_layer_is_checked_as_strictly(change):
+    inputs = dense_point(batch=64, n=288, m=288)
+    assert check(block, block_backward, inputs=inputs).method == "complex-step"
+    report = report_of(check, block, planted(block_backward, 1, change), inputs=inputs)
+    assert (report.verdict, report.method, report.mismatch.input) == ("wrong", "mpmath", "w")
+    assert change is not one_entry_off or report.mismatch.index == (17, 201)
+
+
+def test_one_unstable_entry_among_many_does_not_slip_through_the_screen():
+    def backward(dy, x):
+        return dy * (np.exp(x) - np.expm1(x) / x) / x
+
+    x = np.linspace(0.5, 2, 2000)
+    x[700] = 1e-17
+    report = report_of(check, lambda x: np.expm1(x) / x, backward, inputs={"x": x})
+    assert report.verdict == "unstable"
+    assert (report.mismatch.index, report.mismatch.true != 0) == ((700,), True)
