@@ -240,6 +240,17 @@ def test_a_module_is_audited_with_its_parameters_in_both_modes(mode):
     assert report.mismatch.input == "weight"
 
 
+def test_a_backward_may_refuse_eval_mode():
+    def refuse(dy, x):
+        raise RuntimeError("backward can only be called in training mode")
+
+    class Picky(nn.Module):
+        def forward(self, x):
+            return (sine() if self.training else function(torch.sin, refuse)).apply(x)
+
+    assert audited(Picky(), inputs=X, max_examples=3).modes == {"train": "pass"}
+
+
 def test_a_module_class_is_built_from_the_inputs():
     inputs = {"x": floats("n m"), "width": derived(lambda m: m), "slip": st.sampled_from([0, 0.1])}
     assert audited(Gain, inputs=inputs).counterexample.inputs["slip"] == 0.1

@@ -1,6 +1,6 @@
 """JAX targets as problems for the engine."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax

@@ -1,6 +1,5 @@
 """torch targets as problems for the engine."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -48,7 +47,7 @@ def problems(spec: Spec) -> list[Problem]:
 
 def _target(forward: Any, tree: Inputs, device: torch.device, mode: str) -> Target:
     if is_module(forward):
-        return ModuleTarget(forward, tree, device, training=mode != "eval")
+        return ModuleTarget(forward, tree, device, is_eval=mode == "eval")
     return Target(forward, tree)
 
 

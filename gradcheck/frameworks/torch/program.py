@@ -1,5 +1,6 @@
 """A torch target as a layer: autograd is its backward."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.autograd.graph import GradientEdge, get_gradient_edge
 from torch.utils import _pytree as pytree
 
 from gradcheck.frameworks import program
@@ -23,10 +25,11 @@ from gradcheck.frameworks.torch.tensors import (
     to_tensor,
 )
 from gradcheck.frameworks.torch.trace import Trace
-from gradcheck.layer import Array, BrokenContract, Inputs, Pullback
+from gradcheck.layer import Array, BrokenContract, Inputs, Pullback, Refusal
 
 # How autograd says that a backward broke its contract.
 BREACHES = ("returned an invalid gradient", "incorrect number of gradients", "different than None")
+ABOUT_MODE = re.compile("train|eval|inference")
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class TorchProgram(Program):
 
     def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
         run = _Run(self, inputs)
-        forward = self._bind(run.values, run.leaves)
+        forward = self._bind(run.values, run.edges)
         with run.running():
             outputs = forward()
 
@@ -57,9 +60,13 @@ class TorchProgram(Program):
             upstream = [run.tensor(part, y.device) for y, part in used]
             arguments = [(inputs[name], tensor) for name, tensor in run.values.items()]
             arguments += [(part, tensor) for (_, part), tensor in zip(used, upstream)]
-            with run.showing_writes(arguments), run.running():
-                gradients = _gradients([y for y, _ in used], list(run.leaves.values()), upstream)
-            return {name: run.array(gradient) for name, gradient in zip(run.leaves, gradients)}
+            with (
+                _naming_failures(self.target.is_eval),
+                run.showing_writes(arguments),
+                run.running(),
+            ):
+                gradients = _gradients([y for y, _ in used], run.edges, upstream)
+            return {name: run.array(gradient) for name, gradient in gradients.items()}
 
         return [run.array(y) for y in outputs], pullback
 
@@ -69,22 +76,24 @@ class TorchProgram(Program):
         with forward_ad.dual_level():
             with run.running():
                 duals = {k: forward_ad.make_dual(run.values[k], v) for k, v in moves.items()}
-            forward = self._bind(run.values | duals, run.leaves)
+            forward = self._bind(run.values | duals, run.edges)
             with run.running():
                 pairs = map(forward_ad.unpack_dual, forward())
                 pushed = [torch.zeros_like(y) if dy is None else dy for y, dy in pairs]
             return [run.array(tangent) for tangent in pushed]
 
-    def _bind(self, values: Inputs, leaves: Mapping[str, Tensor]) -> Callable[[], list[Tensor]]:
+    def _bind(
+        self, values: Inputs, edges: Mapping[str, GradientEdge]
+    ) -> Callable[[], list[Tensor]]:
         values, upstream = split_upstream(values) if self.is_gradient else (values, [])
         call = self.target.bind(values)
         if not self.is_gradient:
             return lambda: _outputs(call())
 
         def backward() -> list[Tensor]:
-            wanted = [leaf for name, leaf in leaves.items() if name in values]
+            wanted = {name: edge for name, edge in edges.items() if name in values}
             gradients = _gradients(_outputs(call()), wanted, upstream, create_graph=True)
-            return [torch.zeros_like(x) if g is None else g for x, g in zip(wanted, gradients)]
+            return [torch.zeros_like(values[k]) if g is None else g for k, g in gradients.items()]
 
         return backward
 
@@ -96,7 +105,7 @@ class _Run:
         self.trace = Trace() if is_precise(list(inputs.values())) else None
         self.device = layer.device
         self.seed = int(np.random.randint(2**31))  # the engine seeds NumPy for each example
-        self.leaves: dict[str, Tensor] = {}
+        self.edges: dict[str, GradientEdge] = {}
         self.values = dict(inputs)
         for name, value in inputs.items():
             if is_array(value):
@@ -104,15 +113,14 @@ class _Run:
                 device = layer.devices.get(name, layer.device)
                 self.values[name] = self.tensor(value, device, name if wanted else None)
 
-    def tensor(self, array: Any, device: torch.device, leaf: str | None = None) -> Tensor:
-        """A copy, and so no leaf: the forward may work in place."""
+    def tensor(self, array: Any, device: torch.device, name: str | None = None) -> Tensor:
+        """Differentiated if it has a name. It is no leaf, so the forward may work in place."""
         lifted = self.trace is not None and is_precise([array])
-        source = Trace.placeholder(array) if lifted else to_tensor(array)
         with torch.inference_mode(False):  # which also turns gradients on
-            if leaf is not None:
-                source = self.leaves[leaf] = source.to(device, copy=source.is_inference())
-                source.requires_grad_()
-            tensor = strided_copy(source, device)
+            source = Trace.placeholder(array) if lifted else to_tensor(array)
+            tensor = strided_copy(source.requires_grad_(name is not None), device)
+        if name is not None:
+            self.edges[name] = get_gradient_edge(tensor)
         if self.trace and lifted:
             self.trace.shadows.write(tensor, array)
         return tensor
@@ -150,17 +158,29 @@ def _outputs(returned: Any) -> list[Tensor]:
 
 
 def _gradients(
-    outputs: list[Tensor], leaves: list[Tensor], dy: list[Tensor], create_graph: bool = False
-) -> Sequence[Tensor | None]:
+    outputs: list[Tensor],
+    edges: Mapping[str, GradientEdge],
+    dy: list[Tensor],
+    create_graph: bool = False,
+) -> dict[str, Tensor | None]:
     pairs = [(y, part) for y, part in zip(outputs, dy) if y.requires_grad]
     if not pairs:
-        return [None] * len(leaves)
+        return dict.fromkeys(edges)
     tracked, upstream = zip(*pairs)
+    wanted = list(edges.values())
+    found = torch.autograd.grad(
+        tracked, wanted, upstream, create_graph=create_graph, allow_unused=True
+    )
+    return dict(zip(edges, found))
+
+
+@contextmanager
+def _naming_failures(is_eval: bool) -> Iterator[None]:
     try:
-        return torch.autograd.grad(
-            tracked, leaves, upstream, create_graph=create_graph, allow_unused=True
-        )
-    except RuntimeError as failure:
+        yield
+    except (RuntimeError, AssertionError) as failure:
         if any(breach in str(failure) for breach in BREACHES):
             raise BrokenContract(str(failure)) from None
+        if is_eval and (type(failure) is not RuntimeError or ABOUT_MODE.search(str(failure))):
+            raise Refusal from failure
         raise

@@ -20,6 +20,8 @@ from gradcheck.spec.trees import rebuild
 class Target:
     """A plain callable. Its values arrive flat, and as tensors."""
 
+    is_eval = False
+
     def __init__(self, forward: Any, tree: Inputs) -> None:
         self.forward = forward.apply if _is_subclass(forward, torch.autograd.Function) else forward
         self.tree = tree
@@ -38,8 +40,8 @@ class Target:
 class ModuleTarget(Target):
     """A module or its class. Each run gets its own copy, so the user's is never touched."""
 
-    def __init__(self, source: Any, tree: Inputs, device: torch.device, training: bool) -> None:
-        self.source, self.tree, self.device, self.training = source, tree, device, training
+    def __init__(self, source: Any, tree: Inputs, device: torch.device, is_eval: bool) -> None:
+        self.source, self.tree, self.device, self.is_eval = source, tree, device, is_eval
         signature = signature_of(interface(source).forward)
         self.options = _constructor_options(source, tree, signature)
         self.arrange = arrangement(signature, [name for name in tree if name not in self.options])
@@ -81,7 +83,7 @@ class ModuleTarget(Target):
     def _build(self, options: Inputs, dtype: torch.dtype | None) -> nn.Module:
         with seeded(0, self.device), torch.no_grad():
             made = self.source(**options) if isinstance(self.source, type) else self.source
-        module = _copy(made, {}).to(self.device).train(self.training)
+        module = _copy(made, {}).to(self.device).train(not self.is_eval)
         held = {t.dtype for t in (*module.parameters(), *module.buffers()) if is_inexact(t)}
         # float32 is only the default, while any other dtype was a choice.
         return module.to(dtype) if dtype and held == {torch.float32} else module
