@@ -81,8 +81,8 @@ def harvest_layers(
     def selected(name: str) -> Task[T] | None:
         return task_for(name) if plan.is_in_shard(name) and not plan.config.excludes(name) else None
 
-    sources = _sources(plan)
-    harvest, start, total = Harvest[T](), time.monotonic(), 0
+    sources, clashes = _sources(plan)
+    harvest, start, total = Harvest[T](errors=clashes), time.monotonic(), 0
     try:
         with closing(run(sources, selected, plan.jobs, plan.limits)) as events:
             for event in events:
@@ -96,17 +96,18 @@ def harvest_layers(
     return replace(harvest, finished=dict(finished), errors=dict(errors), seconds=seconds)
 
 
-def _sources(plan: Plan) -> list[Source]:
+def _sources(plan: Plan) -> tuple[list[Source], dict[str, str]]:
+    """The modules to load, and an error for each whose name another has taken."""
     everything = dict.fromkeys(source for target in plan.targets for source in modules(target))
     sources = [source for source in everything if not plan.config.excludes(source)]
-    paths = {source.label: source.path for source in sources}
-    for source in sources:
-        if paths[source.label] != source.path:
-            raise UsageError(
-                f"{source.path} and {paths[source.label]} would both be reported as "
-                f"{source.label!r}. Give them in separate runs, or exclude one."
-            )
-    return sources
+    owners = {s.label: s.path for s in sorted(sources, key=lambda s: s.path, reverse=True)}
+    errors = {
+        str(source.path): f"{source.path} and {owners[source.label]} would both be reported as "
+        f"{source.label!r}. Give them in separate runs, or exclude one."
+        for source in sources
+        if owners[source.label] != source.path
+    }
+    return [source for source in sources if str(source.path) not in errors], errors
 
 
 def _note(event: Surveyed | Finished[T], harvest: Harvest[T], plan: Plan) -> None:

@@ -58,9 +58,8 @@ def prepare(scratch: str) -> None:
     sys.stdout = sys.stderr = open(nowhere, "w", encoding="utf-8", errors="replace")  # noqa: SIM115
     sys.dont_write_bytecode = True
     tempfile.tempdir = scratch  # the parent clears it, since a worker runs no exit handlers
-    faulthandler.enable(
-        os.open(Path(scratch, CRASH_LOG), os.O_WRONLY | os.O_CREAT), all_threads=False
-    )
+    crash_log = os.open(Path(scratch, CRASH_LOG), os.O_WRONLY | os.O_CREAT)
+    faulthandler.enable(crash_log, all_threads=False)
     multiprocessing.current_process().daemon = False  # or it may start no process of its own
 
 
@@ -69,7 +68,7 @@ def load(source: Source) -> Module:
     random.seed(0)
     np.random.seed(0)
     _layers.update({found.name: found for found in find(source)})
-    for framework in sys.modules.keys() & {"torch", "jax"} if _layers else ():
+    for framework in [name for name in ("torch", "jax") if _layers and name in sys.modules]:
         with suppress(Exception):  # only a head start for the forks: an audit reports the cause
             import_module(f"gradcheck.frameworks.{framework}")
     gc.freeze()  # a collection in a fork would otherwise copy every page

@@ -115,7 +115,7 @@ def test_two_modules_cannot_hide_behind_one_name(project):
     project.layers("a = square()", "layers.py")
     project.layers("a = square(2)", "src/layers.py")
     ran = project.audit(".")
-    assert ran.code == 2
+    assert (ran.code, ran.column("verdict")) == (2, {"a": "pass"})
     assert "would both be reported" in ran.err
 
 
