@@ -12,6 +12,7 @@ from gradcheck.adapters import code, names
 from gradcheck.adapters.names import Names
 from gradcheck.adapters.state import GENERATORS
 
+VARIADIC = [Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD]
 LOSS = Names(r"\w*(loss|cost|objective)\w* j f(val|x)? val(ue)? nll energy")
 GRADIENT = Names(r"\w*(grad|jac|nabla|deriv)\w* d_?\w{1,6} g")
 
@@ -37,15 +38,17 @@ class Method:
     @functools.cached_property
     def signature(self) -> list[Parameter]:
         try:
-            return list(inspect.signature(self.function).parameters.values())[self.takes_self :]
+            listed = list(inspect.signature(self.function).parameters.values())[self.takes_self :]
         except ValueError:  # compiled
             return [Parameter("x", Parameter.POSITIONAL_ONLY)]
+        inner = _handed_to(self.function) if [p.kind for p in listed] == VARIADIC else None
+        has_self = self.takes_self or isinstance(self.function, type)
+        return Method(self.name, inner, has_self).signature if inner else listed
 
     @functools.cached_property
     def parameters(self) -> dict[str, Parameter]:
         """Those that have a name of their own, so neither *args nor **kwargs."""
-        variadic = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-        return {p.name: p for p in self.signature if p.kind not in variadic}
+        return {p.name: p for p in self.signature if p.kind not in VARIADIC}
 
     @property
     def required(self) -> list[str]:
@@ -122,6 +125,15 @@ class Subject:
         return [method for method in methods(self.kind, names.RESET) if not method.required]
 
 
+def _handed_to(function: Any) -> Callable[..., Any] | None:
+    """What a `(*args, **kwargs)` function is likely to pass its arguments to."""
+    bases = function.__mro__ if isinstance(function, type) else ()
+    own, *inherited = [vars(b)["__init__"] for b in bases if "__init__" in vars(b)] or [function]
+    wrapped = inspect.getclosurevars(own).nonlocals.values() if inspect.isfunction(own) else ()
+    candidates = [f for f in (*wrapped, *inherited) if inspect.isfunction(f) and f is not own]
+    return next(iter(candidates), None)
+
+
 def of_functions(forward: Callable[..., Any], backward: Callable[..., Any] | None) -> Subject:
     owner = getattr(forward, "__self__", None)
     if inspect.ismethod(forward) and getattr(backward or forward, "__self__", None) is owner:
@@ -168,8 +180,10 @@ def is_abstract(subject: Subject) -> bool:
     """Whether it is a base class, which leaves part of the work to its subclasses."""
     used = {n for m in (subject.forward, subject.backward) for n in code.names_used(m.function)}
     helpers = [getattr(subject.kind, name, None) for name in used]
-    has_gap = any(inspect.isfunction(helper) and code.is_stub(helper) for helper in helpers)
-    return inspect.isabstract(subject.kind) or (has_gap and bool(subject.kind.__subclasses__()))
+    gaps = [helper for helper in helpers if inspect.isfunction(helper) and code.is_stub(helper)]
+    return inspect.isabstract(subject.kind) or any(
+        gap.__name__ in names.VALUE or "NotImplemented" in code.source(gap) for gap in gaps
+    )
 
 
 def loss_position(method: Method) -> int | None:

@@ -40,7 +40,12 @@ class Recorder:
             raise AttributeError(name)
         return self._rate if name in names.RATE else self
 
-    # Layers often keep a copy of the optimizer for each parameter.
+    # Layers often keep an optimizer for each parameter, or a copy of one.
+    __iter__ = None
+
+    def __getitem__(self, key: Any) -> "Recorder":
+        return self
+
     def __copy__(self) -> "Recorder":
         return self
 

@@ -12,6 +12,7 @@ from typing import Any
 from gradcheck import frameworks
 from gradcheck.adapters import code, names, subject
 from gradcheck.discover.loading import load
+from gradcheck.discover.operations import is_tensor_class, operations
 from gradcheck.discover.pairs import pairs
 from gradcheck.discover.sources import Source
 from gradcheck.errors import UsageError
@@ -101,6 +102,9 @@ def _implicit(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Spec]]:
 
 
 def _in_class(name: str, kind: type) -> Iterator[tuple[str, Spec]]:
+    if is_tensor_class(kind):
+        yield from ((f"{name}.{method}", spec) for method, spec in operations(kind))
+        return
     if found := subject.of_object(kind):
         if not subject.is_abstract(found):
             yield name, Spec(kind)

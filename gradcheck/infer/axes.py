@@ -38,7 +38,7 @@ def untied(guess: Guess, holds_up: Check = runs) -> Guess:
     return _unequal(replace(guess, values=values, sizes=sizes, bounds=bounds))
 
 
-def bounds(guess: Guess, variants: list[Guess]) -> dict[str, Size]:
+def bounds(guess: Guess, variants: list[Guess], is_dear: bool = False) -> dict[str, Size]:
     """The lengths to draw: long enough for every option, and short where loops make them dear."""
     rank = max((len(getattr(value, "dims", ())) for value in guess.flat.values()), default=0)
     found: dict[str, Size] = {}
@@ -47,7 +47,7 @@ def bounds(guess: Guess, variants: list[Guess]) -> dict[str, Size]:
         least = guess.sizes[axis]
         while least > 1 and all(runs(g.resized({axis: least - 1})) for g in [guess, *variants]):
             least -= 1
-        is_small = rank > 2 or len(guess.sizes) > 3
+        is_small = is_dear or rank > 2 or len(guess.sizes) > 3
         found[axis] = (least, least + (3 if rank > 3 else 4) if is_small else None)
     return found | dict(guess.bounds)
 

@@ -20,6 +20,9 @@ from gradcheck.layer import Array
 from gradcheck.spec import Spec
 
 
+Traces = tuple[dict[Path, Any], dict[Path, Any]]
+
+
 class BackwardFailed(Exception):
     """The forward ran, but no reading of the backward gave a gradient."""
 
@@ -53,11 +56,16 @@ class Fit:
 def fit(guess: Guess, spec: Spec) -> Fit:
     probe = Probe(guess)
     best, failure = None, None
+    traces: dict[Any, Traces] = {}  # which do not depend on the cost
     nothing = unclear(guess.subject.backward.required)
     for wiring in wirings(guess, probe.centre, spec.cost):
         nothing = "the backward returns, stores and applies no gradient"
         try:
-            for each in _readings(probe, wiring, spec):
+            outputs = wiring.differentiated(probe.centre)
+            dy = [signed(np.shape(y), seed) for seed, y in enumerate(outputs)]
+            call = (*wiring.arguments.values(), str(wiring.outputs), *(part.shape for part in dy))
+            traces[call] = traces.get(call) or _traces(probe, wiring, dy)
+            for each in _readings(probe, wiring, dy, traces[call], spec):
                 if each.layer.gradients and (best is None or each.score > best.score):
                     best = each
                 if best and best.agrees:
@@ -82,10 +90,11 @@ def try_fit(guess: Guess, spec: Spec) -> Fit | None:
         return None
 
 
-def _readings(probe: Probe, wiring: Wiring, spec: Spec) -> Iterator[Fit]:
+def _readings(
+    probe: Probe, wiring: Wiring, dy: list[Array], traces: Traces, spec: Spec
+) -> Iterator[Fit]:
     """The backward's results taken as they are, and then under each convention that may apply."""
-    dy = [signed(np.shape(y), i) for i, y in enumerate(wiring.differentiated(probe.centre))]
-    written, untouched = _traces(probe, wiring, dy)
+    written, untouched = traces
     for convention in _conventions(probe, wiring, spec):
         layer = replace(_layer(probe, wiring, {}), convention=convention)
 
@@ -98,10 +107,13 @@ def _readings(probe: Probe, wiring: Wiring, spec: Spec) -> Iterator[Fit]:
         pairing = Pairing(probe, written, untouched, agrees, lambda *a: np.shape(gradient(*a)))
         pairs = pairing.solve()
         given = {name: pairing.value(path) for name, path in pairs.items()}
+        right = frozenset(name for name in pairs if agrees(name, given[name]))
+        if convention and not spec.assume and pairs.keys() - {*layer.data} - right:
+            continue  # a convention holds for every parameter, or for none
         yield Fit(
             probe,
             replace(_layer(probe, wiring, pairs), convention=convention),
-            right=frozenset(name for name in pairs if agrees(name, given[name])),
+            right=right,
             misshapen=any(np.shape(gradient(n, given[n])) != probe.values[n].shape for n in pairs),
             spare=tuple(path for path in pairing.returned if path not in pairs.values()),
             narrow=probe.holds_float32 and any(np.asarray(g).dtype == "f4" for g in given.values()),
@@ -133,7 +145,7 @@ def _conventions(probe: Probe, wiring: Wiring, spec: Spec) -> list[str | None]:
     return [None]
 
 
-def _traces(probe: Probe, wiring: Wiring, dy: list[Array]) -> tuple[dict[Path, Any], ...]:
+def _traces(probe: Probe, wiring: Wiring, dy: list[Array]) -> Traces:
     """The arrays that a backward writes, and the gradient buffers that it does not."""
     run = probe.run()
     before = {path: np.copy(value) for path, value in _arrays({"held": run.holder}).items()}

@@ -87,7 +87,8 @@ class Probe:
             run.forward(run.inputs, {self.places[n]: self.values[n] for n in self.held}, 0)
         except Exception:  # the parameters no longer fit
             return True
-        return not same(_parts(run), _parts(self.centre))
+        holds_more = _array_paths(run) > _array_paths(self.centre)  # such as a bias, still zero
+        return holds_more or not same(_parts(run), _parts(self.centre))
 
     def agrees(self, name: str, gradient: Any, wiring: Wiring, dy: list[Array]) -> bool:
         """Whether this is about the gradient of `name`."""
@@ -207,6 +208,10 @@ def signed(shape: tuple[int, ...], seed: int = 0) -> Array:
     """Generic values of either sign, bounded away from zero."""
     rng = np.random.default_rng(seed)
     return np.asarray(rng.uniform(0.3, 1, shape) * rng.choice([-1, 1], shape))
+
+
+def _array_paths(run: Run) -> set[Path]:
+    return {path for path, value in state.walk(run.holder).items() if is_float_array(value)}
 
 
 def _scale(value: Array) -> np.float64:

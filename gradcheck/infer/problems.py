@@ -48,7 +48,8 @@ def problems(subject: Subject, spec: Spec) -> list[Problem]:
 
 
 def _problem(fit: Fit, guess: Guess, options: Mapping[str, list[Any]], spec: Spec) -> Problem:
-    sizes = axes.bounds(guess, [guess.having({n: v}) for n in options for v in options[n]])
+    variants = [guess.having({name: value}) for name in options for value in options[name]]
+    sizes = axes.bounds(guess, variants, is_dear=len(fit.layer.gradients) > 3)
     guess = _in_float32(guess) if fit.narrow else guess
     swept = guess.having({name: st.sampled_from(values) for name, values in options.items()})
     shown = guess.having({name: paste.sampled_from(values) for name, values in options.items()})

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from gradcheck.adapters.subject import Subject
 from gradcheck.errors import UsageError
@@ -12,14 +12,15 @@ from gradcheck.infer.axes import untied
 from gradcheck.infer.domains import domains
 from gradcheck.infer.failure import Failure
 from gradcheck.infer.fit import Fit, fit, try_fit
-from gradcheck.infer.guess import Guess, axes_of
+from gradcheck.infer.guess import Guess, Role, axes_of
 from gradcheck.infer.guessing import guesses
 from gradcheck.spec import Spec
 from gradcheck.spec.declarations import Floats
 
 T = TypeVar("T")
 
-MOST_FITS = 40
+MOST_FITS = 24
+MOST_RIVALS = 8  # to a reading that shows a fault
 MOST_KEYS = 20
 ONE_SAMPLE = re.compile(r"outer\(|diag|newaxis|None\]|\(-1, 1\)")
 
@@ -30,12 +31,22 @@ class Reading:
 
     fit: Fit
     guess: Guess  # with named axes of unequal length
-    layout: tuple[str, ...] | None  # the form that the data was tried in
+    tied: Guess  # as it was first tried
     is_accident: bool  # it may have run only because all axes were equally long
 
     @property
-    def merit(self) -> tuple[Any, ...]:
-        return (*self.fit.score, not self.is_accident)
+    def is_binding(self) -> bool:
+        """Whether the layer has shown that it is meant for such data."""
+        wiring = self.fit.layer.wiring
+        return not self.is_accident and (wiring.certain or bool(wiring.target and self.fit.right))
+
+    def beats(self, other: "Reading") -> bool:
+        """Nearly any formula is right in some degenerate case, so that must not count."""
+        has_same_weights = _dims(self.tied, "weight") == _dims(other.tied, "weight")
+        is_general = has_same_weights or len(self.guess.sizes) >= len(other.guess.sizes)
+        is_complete = len(self.fit.layer.gradients) >= len(other.fit.layer.gradients)
+        mine, theirs = ((*r.fit.score, not r.is_accident) for r in (self, other))
+        return mine > theirs and is_general and (is_complete or not other.fit.layer.wiring.certain)
 
 
 @dataclass
@@ -55,8 +66,9 @@ class Search:
             best = self.best
             if best is None or tied.score > best.fit.score or (tied.agrees and best.is_accident):
                 reading = self._untie(tied)
-                best = self.best = reading if best is None or reading.merit > best.merit else best
-            if (best.fit.agrees and not best.is_accident) or count == MOST_FITS:
+                best = self.best = reading if best is None or reading.beats(best) else best
+            budget = MOST_RIVALS if best.is_binding else MOST_FITS
+            if (best.fit.agrees and not best.is_accident) or count >= budget:
                 break
         return self.best
 
@@ -83,18 +95,24 @@ class Search:
         named = untied(tied.guess, holds_up)
         found = try_fit(named, self.spec)
         is_accident = found is None or is_square(named, tied.guess)
-        return Reading(found or tied, named, _layout(tied.guess), is_accident)
+        return Reading(found or tied, named, tied.guess, is_accident)
 
     def _is_worth_trying(self, guess: Guess) -> bool:
         """A layer that runs on a batch answers for it. Being right on other data is no excuse."""
-        best, layout = self.best, _layout(guess)
-        if best is None or best.is_accident or not best.fit.layer.wiring.certain:
+        if (best := self.best) is None:
             return True
-        if layout is None or layout == best.layout:
-            return layout == best.layout
+        if max(guess.sizes.values(), default=0) > max(best.tied.sizes.values(), default=0) > 2:
+            return False  # the longer lengths are for layers that refuse the short
+        layout, settled = _dims(guess, "data")[:1], _dims(best.tied, "data")[:1]
+        if not best.is_binding or layout == settled:
+            return True
         # But gradients of the wrong shape may only show that it takes one sample at a time.
-        is_vector = len(layout) == 1 and ONE_SAMPLE.search(guess.subject.source)
-        return best.fit.misshapen and (layout[1:] == ("1",) or bool(is_vector))
+        is_vector = any(len(dims) == 1 for dims in layout) and ONE_SAMPLE.search(
+            guess.subject.source
+        )
+        return best.fit.misshapen and (
+            any(dims[1:] == ("1",) for dims in layout) or bool(is_vector)
+        )
 
     def _learn_key(self, error: Exception, guess: Guess) -> bool:
         """A KeyError tells of an entry that a dict of settings needs."""
@@ -115,6 +133,6 @@ def is_square(named: Guess, tied: Guess) -> bool:
     return any(len(axes_of(named.flat[n])) == 1 < len(axes_of(tied.flat[n])) for n in first)
 
 
-def _layout(guess: Guess) -> tuple[str, ...] | None:
-    first = [guess.flat[name] for name in guess.named("data")[:1]]
-    return first[0].dims if first and isinstance(first[0], Floats) else None
+def _dims(guess: Guess, role: Role) -> list[tuple[str, ...]]:
+    arrays = [guess.flat[name] for name in guess.named(role)]
+    return [array.dims for array in arrays if isinstance(array, Floats)]

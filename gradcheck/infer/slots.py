@@ -16,16 +16,23 @@ from gradcheck.adapters.subject import Subject
 from gradcheck.infer.annotations import annotation_of, declared
 from gradcheck.infer.guess import OMIT, Lengths, Role, Slot, Switch
 from gradcheck.layer import Inputs
-from gradcheck.spec import floats, indices, one_hot
+from gradcheck.spec import floats, indices, one_hot, simplex
 from gradcheck.spec.declarations import Floats, Indices, OneHot
 
 BATCH, COLUMN, ROW, VECTOR = map(floats, ("_ _", "_ 1", "1 _", "_"))
 TOKENS = (indices("_ _", "_"), indices("_", "_"))
 DATA = (BATCH, COLUMN, floats("_ _ _ _"), floats("_ _ _"), VECTOR, ROW, *TOKENS)
-RARE_DATA = ([BATCH, BATCH], floats(""), floats("_ _ _ _ _"))
+RARE_DATA = ([BATCH, BATCH], (BATCH, BATCH), floats(""), floats("_ _ _ _ _"))
 WEIGHTS = ("_ _", "_ _ k k", "k k _ _", "_ 4*_", "_", "_ 1", "_ 3*_", "4*_ _", "_ 2*_", "_ _ k", "")
 BIASES = ("_", "_ 1", "4*_", "1 _", "1 _ 1 1", "1 1 1 _", "3*_", "")
-LABELS = (one_hot("_ _"), indices("_", "_"), indices("_ _", "_"), one_hot("_"), one_hot("_ _ _"))
+LABELS = (
+    one_hot("_ _"),
+    indices("_", "_"),
+    simplex("_ _"),
+    indices("_ _", "_"),
+    one_hot("_"),
+    one_hot("_ _ _"),
+)
 LENGTH = Lengths.of("_")
 SHAPES = tuple(Lengths.of(terms, tuple) for terms in ("_", "_ _ _", "_ _", "_ _ _ _"))
 KERNELS = (2, (2, 2), Lengths.of("k k _ _", tuple), Lengths.of("_ _ k k", tuple))
@@ -83,8 +90,11 @@ def _arguments(subject: Subject) -> Iterator[tuple[str, tuple[Any, inspect.Param
         for name, parameter in method.parameters.items():
             if method is subject.forward or name not in subject.forward.required:
                 yield name, (method, parameter)
-    if subject.owner is not None and not any(n in names.TARGET for n in subject.forward.parameters):
-        for name in subject.backward.required:
+    wanted = subject.backward.required
+    has_target = any(name in names.TARGET for name in subject.forward.parameters)
+    takes_dy = any(name in names.UPSTREAM for name in wanted)
+    if not has_target and not takes_dy and (subject.owner is not None or wanted[1:]):
+        for name in wanted:
             if name in names.TARGET and name not in taken:
                 yield name, (subject.backward, subject.backward.parameters[name])
 
@@ -178,6 +188,8 @@ def _forms_by_name(name: str) -> list[tuple[Role, tuple[Any, ...]]]:
 
 def _array_forms(name: str, role: Role, subject: Subject) -> tuple[Any, ...]:
     options = [form for _, forms in _forms_by_name(name) for form in forms]
+    if role == "weight" and name in names.WEIGHT and subject.loss_position is not None:
+        return (VECTOR, *map(floats, WEIGHTS), *options)  # as of a regression
     if role == "weight":
         return (*map(floats, WEIGHTS if name in names.WEIGHT else BIASES), *options)
     if role == "state":

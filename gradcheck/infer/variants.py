@@ -70,8 +70,9 @@ class Variants:
         if not isinstance(value, bool | str):
             return True
         found, base = try_fit(variant, self.spec), self.base.layer
-        if found is None or not (found.agrees or found.layer.wiring.certain):
-            self.notes.append(f"Not checked with {slot.name}={value!r}: the backward does not run.")
+        is_whole = found and found.layer.gradients.keys() >= base.gradients.keys()
+        if not found or not (found.agrees or (is_whole and found.layer.wiring.certain)):
+            self.notes.append(f"Not checked with {slot.name}={value!r}: it gives no full backward.")
             return False
         if (
             found.layer.gradients == base.gradients
@@ -102,7 +103,8 @@ class Variants:
         guess = self.base.guess
         variant = replace(guess, training=False)
         if guess.training and self.base.probe.is_changed_by(variant):
-            if found := try_fit(variant, self.spec):
+            found = try_fit(variant, self.spec)
+            if found and found.layer.gradients.keys() >= self.base.layer.gradients.keys():
                 self.modes["eval"] = found
             else:
                 self.notes.append("The backward does not run in eval mode, which is no fault.")

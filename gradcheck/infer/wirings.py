@@ -59,9 +59,12 @@ def _choices(name: str, guess: Guess, run: Run) -> list[Choice]:
     if name in guess.tree:
         own = Argument("input", name)
         if required == [name] == flowing:  # `backward(self, x)` is often given dy as x
-            return [(own, True), *[(UPSTREAM, True)] * chains, (OUTPUT, False)]
-        is_result = guess.slots[name].role == "target" and name not in subject.forward.parameters
-        return [(own, True), *[(OUTPUT, True), (UPSTREAM, True)] * is_result]
+            return [*[(UPSTREAM, True)] * chains, (own, True), (OUTPUT, False)]
+        if required == [name] and name not in subject.forward.parameters:
+            # In `backward(self, y)`, y may be a network's target, an activation's output, or dy.
+            is_activation = not guess.named("length", "weight")
+            return [(own, True), (OUTPUT, is_activation), (UPSTREAM, is_activation)]
+        return [(own, True), *[(OUTPUT, False)] * (name not in subject.forward.parameters)]
     if name in names.CONTEXT and name in subject.forward.parameters:
         return [(Argument("context"), True)]
     if name in names.CACHE:
@@ -96,7 +99,7 @@ def _array_choices(
         return [(OUTPUT, True), *inputs, *upstream]
     if name in names.DATA or not chains:
         return [*inputs, *upstream, (OUTPUT, False)]
-    return upstream if required == [name] else [*upstream, *inputs, (OUTPUT, False)]
+    return [*upstream, *inputs, (OUTPUT, False)]
 
 
 def _flows(name: str, guess: Guess) -> bool:
@@ -136,6 +139,9 @@ def _with_objectives(wiring: Wiring, guess: Guess, run: Run, cost: Any) -> Itera
     elif len(shapes) == 1:
         is_elementwise = shapes[0] in [np.shape(run.inputs[name]) for name in guess.named("data")]
         if target is None:
-            yield wiring
+            # With weights and no dy, it may well be descending some cost of its own.
+            yield replace(wiring, certain=wiring.certain and not guess.named("weight", "length"))
         if target is not None or not is_elementwise:
-            yield from (replace(wiring, objective=each) for each in objectives.reductions())
+            certain = wiring.certain and target is not None
+            for objective in objectives.reductions():
+                yield replace(wiring, objective=objective, certain=certain)

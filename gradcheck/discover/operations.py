@@ -1,0 +1,31 @@
+"""The operations of a tensor class."""
+
+import inspect
+import re
+from collections.abc import Iterator
+
+from gradcheck.adapters import code
+from gradcheck.adapters.tensors import Tensors
+from gradcheck.spec import Spec
+
+ARITHMETIC = re.compile(r"__(add|sub|mul|truediv|matmul|pow|neg|abs)__")
+# The rest of what such a class has: conversions, and changes to the tensor itself.
+NO_OPERATION = re.compile(r"_|.*_$|.*(grad|detach|backward|copy|clone|numpy|item|list|^to)")
+RECORDS_A_GRADIENT = re.compile(r"grad|backward|\.apply\(|^return \w*[A-Z_]\w*(\(\))?\(self", re.M)
+
+
+def is_tensor_class(kind: type) -> bool:
+    """One with a backward and arithmetic of its own, that wraps `data`."""
+    has_backward = inspect.isfunction(getattr(kind, "backward", None))
+    has_arithmetic = any(ARITHMETIC.fullmatch(name) for name in vars(kind))
+    return has_backward and has_arithmetic and "data" in code.names_used(kind.__init__)  # type: ignore[misc]
+
+
+def operations(kind: type) -> Iterator[tuple[str, Spec]]:
+    """Those that record a gradient themselves. Others merely combine these."""
+    tensors = Tensors.of(kind)
+    for name, function in vars(kind).items():
+        is_named = ARITHMETIC.fullmatch(name) or not NO_OPERATION.match(name)
+        if is_named and inspect.isfunction(function) and code.returned_names(function):
+            if RECORDS_A_GRADIENT.search(code.source(function)):
+                yield name, Spec(function, tensors=tensors)

@@ -1,0 +1,100 @@
+"""A class, an instance and `fun` with `jac` all work through `audit` and `check`."""
+
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+from gradcheck import GradientError, Spec, UsageError, audit, check, floats
+from gradcheck.adapters import adapt
+from tests.discover.styles.objects import Dropout, Linear, Scale, Softmax, generator
+from tests.discover.styles.stepping import Dense
+
+POINT = np.arange(1.0, 7.0).reshape(2, 3) / 4
+
+
+def fun(x, a=2.0):
+    return np.sum(a * x**3)
+
+
+def jac(x, a=2.0):
+    return 3 * a * x**2
+
+
+def verdict(target, backward=None, **fields):
+    try:
+        return audit(target, backward, max_examples=10, **fields).verdict
+    except GradientError as failure:
+        return failure.report.verdict
+
+
+def test_fun_and_jac():
+    assert verdict(fun, jac) == verdict(fun, jac, inputs={"x": floats("n")}) == "pass"
+    assert verdict(lambda x: (fun(x), jac(x)), inputs={"x": floats("n")}) == "pass"
+    assert check(fun, jac, inputs={"x": POINT}).verdict == "pass"
+    assert verdict(fun, lambda x, a=2.0: 6 * x**2) == "wrong"  # right at the default alone
+
+
+def test_a_ufunc():
+    assert verdict(np.sin, lambda dy, x: dy * np.cos(x), inputs={"x": floats("n")}) == "pass"
+    assert verdict(np.sin, np.cos) == "pass"
+
+
+def test_a_class_takes_the_rest_of_its_arguments_from_what_is_given():
+    assert verdict(Linear, inputs={"x": floats("rows width")}) == "pass"
+    assert verdict(Linear, inputs={"in_features": 3, "out_features": 2}) == "pass"
+    assert verdict(Softmax, inputs={"axis": st.sampled_from([0, 1])}) == "pass"
+    assert check(Linear, inputs={"x": POINT}).verdict == "pass"
+
+
+def test_an_instance_in_use_is_checked_and_left_as_it_was():
+    layer = Linear(3, 5, bias=True)
+    layer.backward(layer.forward(POINT))
+    weight, gradient = layer.weight.data.copy(), layer.weight.grad.copy()
+    assert verdict(layer) == verdict(layer.forward, layer.backward) == "pass"
+    assert check(layer, inputs={"x": POINT}).verdict == "pass"
+    assert np.array_equal(layer.weight.data, weight)
+    assert np.array_equal(layer.weight.grad, gradient)
+
+
+def test_an_instance_that_steps_itself_or_starts_empty():
+    assert verdict(Dense(3, 2)) == verdict(Scale()) == "pass"
+
+
+def test_random_generators_are_left_as_they_were():
+    before = generator.bit_generator.state, np.random.get_state()[1].tobytes()
+    assert verdict(Dropout) == "pass"
+    assert (generator.bit_generator.state, np.random.get_state()[1].tobytes()) == before
+
+
+def test_wrt_may_name_a_parameter():
+    (problem, *_) = adapt(Spec(Linear, wrt=["weight"]))
+    assert list(problem.layer.gradients) == ["weight"]
+
+
+def test_annotations_give_the_shapes():
+    Float = pytest.importorskip("jaxtyping").Float
+
+    def rotate(u: Float[np.ndarray, "batch 3"], v: Float[np.ndarray, "3"]):  # noqa: F722
+        return np.cross(u, v)
+
+    def rotate_backward(dy, u, v):
+        return np.cross(v, dy), np.cross(dy, u).sum(0)
+
+    (problem,) = adapt(Spec(rotate, rotate_backward))
+    assert problem.inputs == {"u": floats("batch 3"), "v": floats("3")}
+    assert verdict(rotate, rotate_backward) == "pass"
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        (Spec(Linear, inputs={"in_feature": 3}), "Did you mean 'in_features'"),
+        (Spec(dict), "is no layer"),
+        (Spec(fun, inputs={"x": floats("n")}), "no backward"),
+        (Spec(fun, jac, assume="magic"), "Choose from"),
+        (Spec(Linear, wrt=["nothing"]), "Choose from: x, weight"),
+    ],
+)
+def test_bad_usage(spec, message):
+    with pytest.raises(UsageError, match=message):
+        audit(spec)
