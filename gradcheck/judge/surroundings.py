@@ -7,7 +7,7 @@ import numpy as np
 
 from gradcheck.judge.directions import signed_like
 from gradcheck.judge.reading import Reading
-from gradcheck.oracle.point import Direction, Point
+from gradcheck.oracle.point import Claim, Direction, Point
 
 
 def term_sizes(reading: Reading) -> Iterator[float]:
@@ -63,12 +63,13 @@ def nudge_effects(reading: Reading, nudge: float, *, thorough: bool) -> Iterator
     """
     panel, slope = reading.panel, reading.slope
     point, values = panel.point, panel.point.finite_values
+    unchanged = Claim(slope.right, reading.scale)
     noise = signed_like(values, point.example.seed)
     patterns = [{name: x * noise[name] for name, x in values.items()}, values]
     if thorough:
         patterns.append({k: np.maximum(np.abs(x), 1) * noise[k] for k, x in values.items()})
     for pattern, size in itertools.product(patterns, (nudge, -nudge)):
         nudged = point.at(point.stepped({name: size * part for name, part in pattern.items()}))
-        moved = panel.elsewhere(nudged, reading.direction, reading.claim, quick=not thorough)
+        moved = panel.elsewhere(nudged, reading.direction, unchanged, quick=not thorough)
         if moved.is_finite:
             yield 4 * max(slope.distance(moved.left), slope.distance(moved.right))

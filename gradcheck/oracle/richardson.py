@@ -76,12 +76,13 @@ class Richardson(Oracle):
             if central.error > max(CONVERGED * scale, 16 * noise):
                 continue
             converged.append(level)
-            at_its_best = central.error <= max(1e-12 * scale, 8 * noise)
+            least = min(earlier.central.error for earlier in converged)
+            at_its_best = central.error <= min(max(1e-12 * scale, 8 * noise), 4 * least)
             if at_its_best and abs(central.value - claim.value) <= 2 * central.error:
                 return Slope(central.value, central.value, central.error)
             if abs(gap.value) > 100 * gap.error:
                 return _slope_at(level, central.error)
-            if noise > scale:
+            if noise > scale * (CONVERGED if level.reach < NEAR / 100 else 1):
                 break
         if not converged or converged[-1].reach > NEAR:
             return SINGULAR

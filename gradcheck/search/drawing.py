@@ -61,14 +61,11 @@ def sample(strategy: st.SearchStrategy[T], count: int, seed: int) -> list[T]:
     """Up to `count` draws, the simplest first. Fewer if the strategy has no more."""
     drawn: list[T] = []
 
-    @hypothesis.seed(seed)
-    @search_settings(count)
-    @hypothesis.given(strategy)
     def collect(value: T) -> None:
         drawn.append(value)
 
     with quiet_hypothesis(), suppress(errors.Unsatisfiable):
-        collect()
+        hypothesis.seed(seed)(search_settings(count)(hypothesis.given(strategy)(collect)))()
     return drawn
 
 
