@@ -84,7 +84,7 @@ class Richardson(Oracle):
                 return _slope_at(level, central.error)
             if noise > scale * (CONVERGED if level.reach < NEAR / 100 else 1):
                 break
-        if not converged or converged[-1].reach > NEAR:
+        if not (converged := [level for level in converged if level.reach <= NEAR]):
             return SINGULAR
         best = min(converged, key=lambda level: level.central.error)
         if best.gap.error > max(0.1 * abs(best.central.value), 64 * best.noise):
