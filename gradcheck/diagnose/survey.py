@@ -8,6 +8,7 @@ from functools import cached_property
 
 from gradcheck.diagnose.conditions import Condition, Conditions
 from gradcheck.example import Example
+from gradcheck.judge.directions import PLAIN_SEED
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.trial import Stopped
 from gradcheck.layer import Inputs
@@ -71,7 +72,7 @@ class Survey:
     def _generic(self, step: int) -> Example | None:
         """The first failure's sizes, options and layouts, with ordinary values."""
         example = self.failure.example
-        recipe = Recipe(example.seed + 77 * step, {}, options=self.builder.options(example))
+        recipe = Recipe(PLAIN_SEED * step, {}, options=self.builder.options(example))
         with suppress(Stopped):
             return replace(self.builder.at_sizes(recipe, example.sizes), layouts=example.layouts)
         return None

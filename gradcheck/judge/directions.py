@@ -10,6 +10,7 @@ from gradcheck.layer import Array
 from gradcheck.oracle.point import Point, dot
 from gradcheck.spec.dtypes import epsilon
 
+PLAIN_SEED = 7 * 11  # its multiples give a dy of ordinary size, with no zeros
 POOL = 65_537  # a prime, so that no axis length lines up with the period
 
 
