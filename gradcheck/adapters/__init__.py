@@ -29,7 +29,7 @@ def adapt(spec: Spec) -> list[Problem]:
 
 
 def _is_plain(spec: Spec) -> bool:
-    """Whether nothing is left to infer: the backward is `backward(dy, **inputs)`, or fits no other."""
+    """Whether nothing is left to infer: there are inputs, and a `backward(dy, **inputs)`."""
     if spec.backward is None or spec.tensors or spec.cost or spec.assume:
         return False
     if not callable(spec.forward) or not callable(spec.backward):

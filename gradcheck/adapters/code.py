@@ -45,6 +45,24 @@ def names_used(function: Any) -> Iterator[str]:
             codes.extend(code.co_consts)
 
 
+def with_helpers(functions: list[Any], kind: type) -> list[Any]:
+    """The functions, and whatever they seem to call: in their class, or within their package."""
+    reached = list(functions)
+    for function in reached:
+        scope, used = getattr(function, "__globals__", {}), list(names_used(function))
+        named = [scope[name] for name in used if name in scope]
+        owners = [kind, *(each for each in named if _package(each) == _package(function))]
+        attributes = [getattr(owner, name, None) for owner in owners for name in [*used, "forward"]]
+        helpers = dict.fromkeys(filter(inspect.isfunction, named + attributes))
+        reached += [helper for helper in helpers if helper not in reached]
+    return reached
+
+
+def _package(value: Any) -> str:
+    module = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
+    return str(module).partition(".")[0]
+
+
 def _body(function: Any) -> list[ast.stmt]:
     code = getattr(inspect.unwrap(function), "__code__", None)
     return _parse(code) if isinstance(code, CodeType) else []
@@ -58,5 +76,9 @@ def _parse(code: CodeType) -> list[ast.stmt]:
         return []
     if not isinstance(definition, ast.FunctionDef):
         return [definition]
-    is_text = lambda node: isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)  # noqa: E731
-    return [node for node in definition.body if not is_text(node)] or [ast.Pass()]
+    return [node for node in definition.body if not _is_filler(node)] or [ast.Pass()]
+
+
+def _is_filler(node: ast.stmt) -> bool:
+    """A docstring, or `...`."""
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

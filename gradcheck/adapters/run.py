@@ -20,7 +20,7 @@ from gradcheck.spec.trees import rebuild
 
 Held = Mapping[tuple[Path, ...], Any]  # values, by all the places that hold each
 
-EVAL_WORDS = ("test", "eval", "inference", "predict")
+TRAIN_WORDS, EVAL_WORDS = ("train", "training"), ("test", "eval", "inference", "predict")
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Run:
             if (role := supplied_role(name))
         }
         fresh = {name: v if is_float_array(v) else own(v) for name, v in inputs.items()}
-        return supplied | rebuild(self.recipe.tree, "", fresh)
+        return {**supplied, **rebuild(self.recipe.tree, "", fresh)}
 
     def _configure(self) -> None:
         """Set the mode, the learning rate and the optimizer, in children too."""
@@ -122,11 +122,12 @@ def mode_values(name: Any, value: Any, subject: Subject) -> tuple[Any, Any] | No
     if isinstance(value, bool | None) and (name in names.TRAINING or name in names.INFERENCE):
         return (True, False) if name in names.TRAINING else (False, True)
     if name in names.MODE and isinstance(value, str | None):
-        said = lambda word: repr(word) in subject.source or word == value  # noqa: E731
-        if any(map(said, ("train", "training", "test", "eval"))):
-            return next(filter(said, ("train", "training")), "train"), next(
-                filter(said, EVAL_WORDS), "test"
-            )
+        train, other = (
+            [word for word in words if repr(word) in subject.source or word == value]
+            for words in (TRAIN_WORDS, EVAL_WORDS)
+        )
+        if train or other:
+            return (train or TRAIN_WORDS)[0], (other or EVAL_WORDS)[0]
     return None
 
 

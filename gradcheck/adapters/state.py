@@ -1,6 +1,5 @@
 """What an object holds, at any depth of attributes, dicts and lists."""
 
-import functools
 import random
 import types
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +12,7 @@ Path: TypeAlias = tuple[Any, ...]
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 CODE = (type, types.ModuleType, types.FunctionType, types.MethodType)
-LEAVES = (int, float, str, types.NoneType, np.generic, *CODE, *GENERATORS)
+LEAVES = (np.ndarray, int, float, str, types.NoneType, np.generic, *CODE, *GENERATORS)
 
 
 def walk(root: Any) -> dict[Path, Any]:
@@ -24,7 +23,7 @@ def walk(root: Any) -> dict[Path, Any]:
     for path in pending:
         for key, child in _children(found[path]):
             found[(*path, key)] = child
-            if not _is_leaf(type(child)) and id(child) not in seen:
+            if not _is_leaf(child) and id(child) not in seen:
                 seen.add(id(child))
                 pending.append((*path, key))
     return found
@@ -81,7 +80,9 @@ def extents(holder: Any) -> dict[Path, int]:
 @contextmanager
 def seeded(values: Iterable[Any], seed: int) -> Iterator[None]:
     """Seed the random generators among `values` for a while."""
-    generators = [getattr(v, "bit_generator", v) for v in values if isinstance(v, GENERATORS)]
+    generators: list[Any] = [
+        getattr(v, "bit_generator", v) for v in values if isinstance(v, GENERATORS)
+    ]
     states = [generator.__getstate__() for generator in generators]
     for offset, generator in enumerate(generators):
         generator.__setstate__(type(generator)(seed + offset).__getstate__())
@@ -92,9 +93,8 @@ def seeded(values: Iterable[Any], seed: int) -> Iterator[None]:
             generator.__setstate__(state)
 
 
-@functools.lru_cache(maxsize=1024)
-def _is_leaf(kind: type) -> bool:
-    return issubclass(kind, LEAVES) or hasattr(kind, "__array_ufunc__")
+def _is_leaf(value: Any) -> bool:
+    return isinstance(value, LEAVES) or hasattr(type(value), "__array_ufunc__")
 
 
 def _children(value: Any) -> Iterable[tuple[Any, Any]]:
@@ -102,7 +102,7 @@ def _children(value: Any) -> Iterable[tuple[Any, Any]]:
         return value.items()
     if isinstance(value, list | tuple):
         return enumerate(value)
-    if _is_leaf(type(value)):
+    if _is_leaf(value):
         return ()
     slots = [name for name in getattr(type(value), "__slots__", ()) if hasattr(value, name)]
     return [*getattr(value, "__dict__", {}).items(), *((n, getattr(value, n)) for n in slots)]

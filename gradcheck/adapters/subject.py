@@ -94,13 +94,7 @@ class Subject:
         """The two methods, and the helpers that they call."""
         functions = [method.function for method in (self.forward, self.backward, *self.setup)]
         functions += [self.kind.__init__] if self.builders else []  # type: ignore[misc]
-        for function in functions:
-            scope = getattr(function, "__globals__", {})
-            for name in code.names_used(function):
-                helper = getattr(self.kind, name, None) or scope.get(name)
-                if inspect.isfunction(helper) and helper not in functions:
-                    functions.append(helper)
-        return "\n".join(map(code.source, functions))
+        return "\n".join(map(code.source, code.with_helpers(functions, self.kind)))
 
     @functools.cached_property
     def generators(self) -> list[Any]:
@@ -163,8 +157,11 @@ def methods(kind: type, wanted: Names) -> list[Method]:
         if name in wanted and inspect.isroutine(function := getattr(kind, name, None))
         if not code.is_stub(function) and (name == "__call__" or not name.startswith("__"))
     ]
-    is_private = lambda name: name.startswith("_") and name != "__call__"  # noqa: E731
-    return sorted(found, key=lambda method: (is_private(method.name), wanted.rank(method.name)))
+    return sorted(found, key=lambda method: (_is_private(method.name), wanted.rank(method.name)))
+
+
+def _is_private(name: str) -> bool:
+    return name.startswith("_") and name != "__call__"
 
 
 def setup_methods(subject: Subject) -> list[Method]:

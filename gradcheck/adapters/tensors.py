@@ -8,8 +8,6 @@ from inspect import Parameter
 from operator import attrgetter
 from typing import Any
 
-import numpy as np
-
 from gradcheck.adapters import code
 from gradcheck.adapters.flat import is_float_array
 from gradcheck.adapters.subject import Method, Subject

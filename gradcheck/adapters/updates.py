@@ -24,10 +24,10 @@ class Recorder:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         arrays = list(filter(is_float_array, (*arguments, *keywords.values())))
-        paths = {id(value): path for path, value in reversed(list(self._held().items()))}
-        is_parameter = lambda a: id(a) in paths and not names.is_gradient(paths[id(a)])  # noqa: E731
-        parameters = [array for array in arrays if is_parameter(array)]
-        gradients = [array for array in arrays if not is_parameter(array)]
+        held = reversed(list(self._held().items()))  # so that the shortest path wins
+        paths = {id(value): path for path, value in held if not names.is_gradient(path)}
+        parameters = [array for array in arrays if id(array) in paths]
+        gradients = [array for array in arrays if id(array) not in paths]
         if len(parameters) == len(gradients) == 1:
             self.gradients[paths[id(parameters[0])]] = gradients[0].copy()
             return parameters[0] - self._rate * gradients[0]

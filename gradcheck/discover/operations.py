@@ -26,6 +26,6 @@ def operations(kind: type) -> Iterator[tuple[str, Spec]]:
     tensors = Tensors.of(kind)
     for name, function in vars(kind).items():
         is_named = ARITHMETIC.fullmatch(name) or not NO_OPERATION.match(name)
-        if is_named and inspect.isfunction(function) and code.returned_names(function):
-            if RECORDS_A_GRADIENT.search(code.source(function)):
-                yield name, Spec(function, tensors=tensors)
+        returns = inspect.isfunction(function) and code.returned_names(function)
+        if is_named and returns and RECORDS_A_GRADIENT.search(code.source(function)):
+            yield name, Spec(function, tensors=tensors)

@@ -4,11 +4,10 @@ A guess starts with all of its axes equal, which nearly any layer accepts.
 """
 
 import itertools
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from gradcheck.infer.guess import Guess, axes_of, with_terms
+from gradcheck.infer.guess import OUR_AXIS, Guess, Lengths, axes_of, with_terms
 from gradcheck.infer.probe import outputs, runs, same
 from gradcheck.layer import Size
 
@@ -16,11 +15,13 @@ Group = tuple[str, ...]
 Check = Callable[[Guess], bool]
 
 MOST_TRIALS = 400
-LETTERS = "n m k p q r s t u v c d e f g h i j".split()
+LETTERS = ["n", "m", "k", "p", "q", "r", "s", "t", "u", "v", "c", "d", "e", "f", "g", "h", "i", "j"]
 
 
 def untied(guess: Guess, holds_up: Check = runs) -> Guess:
     """The same guess, with one name for each set of axes that go together, and unequal sizes."""
+    if guess.is_at_a_point:
+        return _settled(guess)
     groups = _groups(guess, holds_up)
     terms = {axis: str(size) for axis, size in guess.sizes.items() if _is_ours(axis)}
     sizes = {axis: size for axis, size in guess.sizes.items() if not _is_ours(axis)}
@@ -29,12 +30,11 @@ def untied(guess: Guess, holds_up: Check = runs) -> Guess:
         name = _name(group, guess, {*sizes, *guess.slots})
         size = guess.sizes[group[0]]
         is_even = _is_ours(group[0]) and not runs(_sized(guess, group, size + 1))
-        terms |= {axis: f"2*{name}" if is_even else name for axis in group}
+        terms |= dict.fromkeys(group, f"2*{name}" if is_even else name)
         sizes[name] = size // 2 if is_even else size
         if _is_kernel(group):
             bounds[name] = (1, 3)
-    rename = lambda term: re.sub(r"\b_\w+", lambda axis: terms[axis[0]], term)  # noqa: E731
-    values = with_terms(dict(guess.values), rename)
+    values = with_terms(dict(guess.values), lambda t: OUR_AXIS.sub(lambda m: terms[m[0]], t))
     return _unequal(replace(guess, values=values, sizes=sizes, bounds=bounds))
 
 
@@ -50,6 +50,12 @@ def bounds(guess: Guess, variants: list[Guess], is_dear: bool = False) -> dict[s
         is_small = is_dear or rank > 2 or len(guess.sizes) > 3
         found[axis] = (least, least + (3 if rank > 3 else 4) if is_small else None)
     return found | dict(guess.bounds)
+
+
+def _settled(guess: Guess) -> Guess:
+    made = guess.sample()
+    guess = guess.having({n: made[n] for n, v in guess.values.items() if isinstance(v, Lengths)})
+    return replace(guess, sizes={axis: guess.sizes[axis] for axis in axes_of(dict(guess.values))})
 
 
 def _groups(guess: Guess, holds_up: Check) -> list[Group]:

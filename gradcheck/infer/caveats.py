@@ -10,6 +10,7 @@ from gradcheck.adapters import names, state
 from gradcheck.adapters.conventions import CONVENTIONS
 from gradcheck.infer.fit import Fit, unclear
 from gradcheck.spec import Spec
+from gradcheck.spec.declarations import Floats
 
 CONTAINER = re.compile(r"_?(layers|modules|children)")
 MENTIONS_LOG_COST = re.compile(r"entropy|softmax|log\(|logistic|binary", re.IGNORECASE)
@@ -52,10 +53,10 @@ def doubts(fit: Fit, spec: Spec) -> Iterator[Doubt]:
     if convention and convention != spec.assume:
         meaning = CONVENTIONS[convention].meaning
         yield Doubt(f"it is right only if {meaning}", f"assume={convention!r}")
-    if wiring.objective and wiring.target and "log" in wiring.objective.text:
-        # A quadratic cost's backward that forgets the last activation looks just the same.
-        if not MENTIONS_LOG_COST.search(fit.guess.subject.name + fit.guess.subject.source):
-            yield Doubt(f"it is right only if its cost is {wiring.objective.text}", "cost=...")
+    # A quadratic cost's backward that forgets the last activation looks like a logarithmic one's.
+    cost, subject = wiring.objective.text if wiring.objective else "", fit.guess.subject
+    if "log" in cost and not MENTIONS_LOG_COST.search(subject.name + subject.source):
+        yield Doubt(f"it is right only if its cost is {cost}", "cost=...")
     if missing := [name for name in _without_gradient(fit, spec) if _should_have_one(name, fit)]:
         wanted = [name for name in fit.layer.gradients if name in fit.guess.flat] + [
             *fit.layer.held
@@ -73,6 +74,12 @@ def notes(fit: Fit, spec: Spec) -> Iterator[str]:
     if fit.spare:
         spare = ", ".join(state.label(("result", *path[1:])) for path in fit.spare)
         yield f"Not checked, as it is the gradient of nothing that was found: {spare}."
+    for name in fit.guess.named("data"):
+        x = fit.guess.flat[name]
+        if isinstance(x, Floats) and x.min is not None and fit.guess.slot(name).origin != "spec":
+            yield "Checked for {} in [{:g}, {:g}], which seems to be its domain.".format(
+                name, *x.span
+            )
     if (objective := fit.layer.wiring.objective) and objective.text:
         yield f"Checked as the gradient of {objective.text}."
 
@@ -90,7 +97,7 @@ def _without_gradient(fit: Fit, spec: Spec) -> list[str]:
     """What the output depends on, bar the target and whatever `wrt` leaves out."""
     inputs = [name for name in fit.probe.inputs if fit.guess.role(name) != "target"]
     missing = [name for name in inputs + fit.probe.held if name not in fit.layer.gradients]
-    return [name for name in missing if spec.wrt is None or name in spec.wrt]
+    return [n for n in missing if (spec.wrt is None or n in spec.wrt) and fit.depends_on(n)]
 
 
 def _should_have_one(name: str, fit: Fit) -> bool:

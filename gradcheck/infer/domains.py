@@ -9,7 +9,8 @@ from gradcheck.infer.probe import OutsideDomain, outputs, same
 from gradcheck.spec.declarations import Floats, Simplex
 
 # Clear of the guards that a logarithm is usually given.
-POSITIVE, PROBABILITY = (1e-3, None), (1e-3, 1 - 1e-3)
+POSITIVE, PROBABILITY, MODEST = (1e-3, None), (1e-3, 1 - 1e-3), (-5.0, 5.0)
+CLIPS_ITS_SOFTMAX = re.compile(r"(?=.*clip\()(?=.*log\()(?=.*exp\()", re.DOTALL)
 ABOUT_SHAPES = re.compile(r"shape|broadcast|unpack|dim|axis|size|align|\dD", re.IGNORECASE)
 
 
@@ -20,6 +21,8 @@ def domains(guess: Guess) -> Iterator[Guess]:
     """
     is_loss = bool(guess.named("target")) and not guess.named("weight")
     spans = [PROBABILITY] if is_loss else [POSITIVE, PROBABILITY]
+    if is_loss and CLIPS_ITS_SOFTMAX.match(guess.subject.source):
+        guess = _within(guess, *MODEST)
     candidates = [guess, *(_within(guess, *span) for span in spans)]
     on_simplex = [_on_simplex(guess)] if is_loss else []
     errors = []

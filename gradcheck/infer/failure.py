@@ -1,6 +1,5 @@
 """Why no guess worked, and what to tell the user."""
 
-import re
 import traceback
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 
 from gradcheck.infer import paste
 from gradcheck.infer.fit import BackwardFailed
-from gradcheck.infer.guess import Guess, with_terms
+from gradcheck.infer.guess import OUR_AXIS, Guess, with_terms
 from gradcheck.layer import Unjudgeable
 
 OURS, NUMPY = Path(__file__).parents[1], Path(np.__file__).parent
@@ -36,7 +35,7 @@ class Failure:
         """The guess, with the lengths that it was tried at in place of its axes."""
 
         def with_lengths(term: str) -> str:
-            return re.sub(r"\b_\w+", lambda axis: str(self.guess.sizes[axis[0]]), term)
+            return OUR_AXIS.sub(lambda axis: str(self.guess.sizes[axis[0]]), term)
 
         return replace(self.guess, values=with_terms(dict(self.guess.values), with_lengths))
 

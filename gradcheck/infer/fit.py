@@ -19,7 +19,6 @@ from gradcheck.infer.wirings import wirings
 from gradcheck.layer import Array
 from gradcheck.spec import Spec
 
-
 Traces = tuple[dict[Path, Any], dict[Path, Any]]
 
 
@@ -35,6 +34,7 @@ class BackwardFailed(Exception):
 class Fit:
     probe: Probe
     layer: Wired
+    dy: list[Array]
     right: frozenset[str]  # the gradients that agree with the slopes
     misshapen: bool
     spare: tuple[Path, ...]  # what it returned that is the gradient of nothing
@@ -47,6 +47,10 @@ class Fit:
     @property
     def agrees(self) -> bool:
         return len(self.right) == len(self.layer.gradients)
+
+    def depends_on(self, name: str) -> bool:
+        zero = np.zeros_like(self.probe.values[name])
+        return not self.probe.agrees(name, zero, self.layer.wiring, self.dy)
 
     @property
     def score(self) -> tuple[bool, bool, int]:
@@ -113,6 +117,7 @@ def _readings(
         yield Fit(
             probe,
             replace(_layer(probe, wiring, pairs), convention=convention),
+            dy,
             right=right,
             misshapen=any(np.shape(gradient(n, given[n])) != probe.values[n].shape for n in pairs),
             spare=tuple(path for path in pairing.returned if path not in pairs.values()),
@@ -150,7 +155,7 @@ def _traces(probe: Probe, wiring: Wiring, dy: list[Array]) -> Traces:
     run = probe.run()
     before = {path: np.copy(value) for path, value in _arrays({"held": run.holder}).items()}
     after = _arrays(wiring.backward(run, [part.copy() for part in dy]))
-    changed = [path for path in after if not np.array_equal(before.get(path), after[path])]
+    changed = [p for p in after if p not in before or not np.array_equal(before[p], after[p])]
     own = {("held", *path): name for name, paths in probe.places.items() for path in paths}
     written = {path: after[path] for path in changed if path not in own}
     stepped = [path[1:] for path in changed if path in own]
@@ -169,8 +174,8 @@ def _steps(probe: Probe, wiring: Wiring, dy: list[Array], stepped: list[Path]) -
         for n in (1, 2)
     )
     factor = 2 if wiring.takes("upstream") else 1
-    is_linear = lambda a, b: np.allclose(factor * a, b, rtol=1e-3, atol=0)  # noqa: E731
-    return {("step", path): once[path] for path in stepped if is_linear(once[path], twice[path])}
+    linear = [p for p in stepped if np.allclose(factor * once[p], twice[p], rtol=1e-3, atol=0)]
+    return {("step", path): once[path] for path in linear}
 
 
 def _arrays(tree: Any) -> dict[Path, Any]:

@@ -14,11 +14,12 @@ from gradcheck.adapters.run import Recipe
 from gradcheck.adapters.subject import Subject
 from gradcheck.layer import Array, Size
 from gradcheck.search import drawing
-from gradcheck.spec.declarations import Derived, Floats, Indices, OneHot
+from gradcheck.spec.declarations import Declaration, Derived, Floats, Indices, OneHot
 from gradcheck.spec.dims import axes_in, length
 
 Role = Literal["data", "state", "target", "weight", "length", "option", "settings", "unknown"]
 
+OUR_AXIS = re.compile(r"\b_\w+")  # one that was made up for a guess, and has no name yet
 OMIT = object()  # the argument is left to its default
 
 
@@ -95,6 +96,15 @@ class Guess:
 
     def named(self, *roles: Role) -> list[str]:
         return [name for name in self.flat if self.role(name) in roles]
+
+    @property
+    def is_at_a_point(self) -> bool:
+        """Whether the user gave the very arrays to check, and left nothing of them to draw."""
+        given = [value for name, value in self.flat.items() if self.slot(name).origin == "spec"]
+        is_drawn = any(isinstance(value, Declaration | SearchStrategy) for value in given)
+        return not is_drawn and any(
+            isinstance(self.flat[n], np.ndarray) for n in self.named("data")
+        )
 
     def having(self, values: Mapping[str, Any]) -> "Guess":
         return replace(self, values={**self.values, **values})

@@ -11,11 +11,12 @@ from gradcheck.adapters.run import mode_values
 from gradcheck.adapters.subject import Subject, setup_methods
 from gradcheck.infer.guess import Guess, Slot, axes_of, with_terms
 from gradcheck.infer.slots import find_slots
+from gradcheck.layer import Size
 from gradcheck.spec import Spec
 from gradcheck.spec.declarations import Derived
 from gradcheck.spec.dims import ends_of
 
-MOST_GUESSES = 600  # for each way to set the layer up, and each length
+MOST_GUESSES = 900  # for each way to set the layer up, and each length
 COMMON_LENGTHS = (4, 8)  # even, for pooling and heads; the second is for large kernels
 KERNEL_LENGTH = 2
 
@@ -42,13 +43,18 @@ def _fillings(slots: list[Slot]) -> Iterator[dict[str, Any]]:
     """First those in which slots of a kind take the same form, as two biases nearly always do."""
     kinds = [next(i for i, other in enumerate(slots) if _alike(other, slot)) for slot in slots]
     leaders = sorted(set(kinds))
-    together = (
-        tuple(choice[leaders.index(kind)] for kind in kinds)
-        for choice in _by_total([len(slots[i].forms) for i in leaders])
-    )
-    apart = _by_total([len(slot.forms) for slot in slots])
+
+    def together(counts: Sequence[int]) -> Iterator[tuple[int, ...]]:
+        choices = _by_total([counts[i] for i in leaders])
+        spread = (tuple(choice[leaders.index(kind)] for kind in kinds) for choice in choices)
+        return itertools.islice(spread, MOST_GUESSES // 3)
+
+    counts = [len(slot.forms) for slot in slots]
+    # With weights to shape as well, the options keep their likeliest form for a start.
+    has_weights = any(slot.role == "weight" and slot.forms[1:] for slot in slots)
+    of_arrays = [1 if has_weights and s.role == "option" else len(s.forms) for s in slots]
     seen = set()
-    for choice in itertools.chain(itertools.islice(together, MOST_GUESSES * 3 // 4), apart):
+    for choice in itertools.chain(together(of_arrays), together(counts), _by_total(counts)):
         if choice not in seen:
             seen.add(choice)
             yield {
@@ -80,9 +86,12 @@ def _summing_to(total: int, counts: Sequence[int]) -> Iterator[tuple[int, ...]]:
 
 
 def _with_new_axes(form: Any, slot: int, given: bool) -> Any:
-    numbers = itertools.count()
-    fresh = lambda match: f"_{match[0]}{slot}_{next(numbers)}"  # noqa: E731
-    return with_terms(form, lambda term: re.sub(r"\b_\b" if given else r"\b[_k]\b", fresh, term))
+    numbers, blank = itertools.count(), re.compile(r"\b_\b" if given else r"\b[_k]\b")
+
+    def new_axis(match: re.Match[str]) -> str:
+        return f"_{match[0]}{slot}_{next(numbers)}"
+
+    return with_terms(form, lambda term: blank.sub(new_axis, term))
 
 
 def _sizes(values: Mapping[str, Any], spec: Spec, common: int) -> dict[str, int]:
@@ -90,12 +99,13 @@ def _sizes(values: Mapping[str, Any], spec: Spec, common: int) -> dict[str, int]
         name for value in values.values() if isinstance(value, Derived) for name in value.needs
     ]
     axes = [*axes_of(dict(values)), *(name for name in needs if name not in values)]
-    sizes = {}
-    for axis in axes:
-        least, most = (
-            end if isinstance(end, int) else None
-            for end in ends_of(spec.sizes.get(axis, (1, None)))
-        )
-        size = KERNEL_LENGTH if axis.startswith("_k") else common
-        sizes[axis] = min(max(size, least or 1), most or max(size, least or 1))
-    return sizes
+    return {
+        axis: _clamped(KERNEL_LENGTH if axis.startswith("_k") else common, spec.sizes.get(axis))
+        for axis in axes
+    }
+
+
+def _clamped(length: int, size: Size | None) -> int:
+    least, most = ends_of((None, None) if size is None else size)
+    length = max(length, least) if isinstance(least, int) else length
+    return min(length, most) if isinstance(most, int) else length

@@ -132,7 +132,7 @@ class Pairing:
         return name in self.probe.places or not self.returned
 
     def _fits(self, name: str, path: Path) -> bool:
-        return self.shape(name, self.written[path]) == self.probe.values[name].shape
+        return self.shape(name, self.written[path]) == np.shape(self.probe.values[name])
 
     def _take(self, name: str, path: Path | None) -> None:
         if path is not None:

@@ -42,11 +42,14 @@ class Reading:
 
     def beats(self, other: "Reading") -> bool:
         """Nearly any formula is right in some degenerate case, so that must not count."""
-        has_same_weights = _dims(self.tied, "weight") == _dims(other.tied, "weight")
-        is_general = has_same_weights or len(self.guess.sizes) >= len(other.guess.sizes)
+        weights, others = _dims(self.tied, "weight"), _dims(other.tied, "weight")
+        has_new_scalar = weights.count(()) > others.count(())
+        has_fewer_axes = weights != others and len(self.guess.sizes) < len(other.guess.sizes)
+        is_general = not has_new_scalar and not has_fewer_axes
         is_complete = len(self.fit.layer.gradients) >= len(other.fit.layer.gradients)
         mine, theirs = ((*r.fit.score, not r.is_accident) for r in (self, other))
-        return mine > theirs and is_general and (is_complete or not other.fit.layer.wiring.certain)
+        says_nothing = not other.fit.layer.wiring.certain and not other.fit.right
+        return mine > theirs and (says_nothing or (is_general and is_complete))
 
 
 @dataclass

@@ -7,9 +7,9 @@ from typing import Any
 
 from gradcheck.adapters import code, names
 from gradcheck.infer.fit import Fit, try_fit
+from gradcheck.infer.forms import words_compared_with
 from gradcheck.infer.guess import OMIT, Guess, Slot
 from gradcheck.infer.probe import runs
-from gradcheck.infer.slots import words_compared_with
 from gradcheck.spec import Spec
 from gradcheck.spec.declarations import Floats
 
@@ -35,7 +35,8 @@ class Variants:
     notes: list[str] = field(default_factory=list)
 
     def explore(self) -> "Variants":
-        if self.base.agrees:  # or else the defaults already show a fault, and more simply
+        # If the defaults already show a fault, they show it more simply.
+        if self.base.agrees and not self.base.guess.is_at_a_point:
             for slot in self.base.guess.slots.values():
                 if slot.role == "option" and slot.origin == "guess" and self._is_seen(slot.name):
                     self._sweep(slot)

@@ -1,4 +1,4 @@
-"""`x_forward` returns `(out, cache)` for `x_backward(dout, cache)`, as in the CS231n assignments."""
+"""`x_forward` returns `(out, cache)` for `x_backward(dout, cache)`, in the style of CS231n."""
 
 import numpy as np
 

@@ -1,0 +1,128 @@
+"""What an argument may be, likeliest first. In a shape, each `_` or `k` is a new axis."""
+
+import re
+import typing
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from gradcheck.adapters import names, state
+from gradcheck.adapters.names import Names
+from gradcheck.adapters.subject import Subject
+from gradcheck.infer.guess import Lengths, Role
+from gradcheck.layer import Inputs
+from gradcheck.spec import floats, indices, one_hot, simplex
+
+Forms = tuple[Any, ...]
+
+BATCH, COLUMN, ROW, VECTOR, SCALAR = map(floats, ("_ _", "_ 1", "1 _", "_", ""))
+DATA = (BATCH, COLUMN, floats("_ _ _ _"), floats("_ _ _"), VECTOR, ROW)
+TOKENS = (indices("_ _", "_"), indices("_", "_"))
+RARE_DATA = ([BATCH, BATCH], (BATCH, BATCH), SCALAR, floats("_ _ _ _ _"))
+MASKS = (one_hot("_ _"), one_hot("_ _ _"), None)
+LABELS = (one_hot("_ _"), indices("_", "_"), simplex("_ _"), indices("_ _", "_"), one_hot("_"))
+WEIGHTS = ("_ _", "_ _ k k", "k k _ _", "_ 4*_", "_", "_ 1", "_ 3*_", "4*_ _", "_ 2*_", "_ _ k", "")
+BIASES = ("_", "_ 1", "4*_", "1 _", "1 _ 1 1", "1 1 1 _", "3*_", "")
+FITTED = ("_ N", "N _", "N 1", "N", "1 N", "_ _ N", "_ N _ _", "_ _ _ N", "N _ _")
+LENGTH = Lengths.of("_")
+SHAPES = tuple(Lengths.of(terms, tuple) for terms in ("_", "_ _ _", "_ _", "_ _ _ _"))
+KERNELS = (2, (2, 2), Lengths.of("k k _ _", tuple), Lengths.of("_ _ k k", tuple))
+
+# A name that matches several rows tries each in turn.
+BY_NAME: list[tuple[Names, Role, Forms]] = [
+    (names.WINDOW, "option", KERNELS),
+    (names.STRIDE, "option", (1, (1, 1))),
+    (names.PADDING, "option", (1, 0, "same", "valid", "SAME", "VALID", (1, 1))),
+    (names.GROUPS, "option", (2,)),
+    (names.AXIS, "option", (1, -1, 0)),
+    (names.EPSILON, "option", (1e-5,)),
+    (names.FRACTION, "option", (0.4,)),
+    (names.COEFFICIENT, "option", (0.7,)),
+    (names.ACTIVATION, "option", ("tanh", "sigmoid", "relu", "Tanh", "Sigmoid", "ReLU", None)),
+    (names.GENERATOR, "option", (np.random.default_rng(0),)),
+    (names.WIDTHS, "length", (Lengths.of("_ _ _", list),)),
+    (names.LENGTH, "length", (LENGTH,)),
+    (names.SHAPE, "length", SHAPES),
+]
+BY_TYPE: list[tuple[type, Role, Forms]] = [
+    (int, "length", (LENGTH,)),
+    (float, "option", (0.4,)),
+    (bool, "option", (True, False)),
+]
+UNKNOWN = (LENGTH, 0.4, *SHAPES[:2], VECTOR, BATCH)
+CLASSIFIES = re.compile(
+    r"entrop|nll|likelihood|softmax|bce|focal|logistic|log_?loss|dice|svm|hinge"
+)
+
+
+def by_name(name: str) -> Forms:
+    return tuple(form for spellings, _, forms in BY_NAME if name in spellings for form in forms)
+
+
+def of_option(name: str, hint: Any, subject: Subject) -> tuple[Role, Forms]:
+    """For anything but an array."""
+    if typing.get_origin(hint) is typing.Literal:
+        return "option", typing.get_args(hint)
+    words = words_compared_with(name, subject)
+    for spellings, role, _ in BY_NAME:
+        if name in spellings:
+            return role, (*words, *by_name(name))
+    if words:
+        return "option", words
+    typed = ((role, forms) for kind, role, forms in BY_TYPE if hint is kind)
+    return next(typed, ("unknown", UNKNOWN))
+
+
+def of_array(name: str, role: Role, subject: Subject, given: Inputs) -> Forms:
+    if role == "weight":
+        shapes = WEIGHTS if name in names.WEIGHT else BIASES
+        as_of_a_regression = (VECTOR if name in names.WEIGHT else SCALAR,)
+        first = as_of_a_regression if subject.loss_position is not None else ()
+        return (*first, *map(floats, shapes), *by_name(name))
+    if role == "state":
+        return (BATCH, COLUMN, VECTOR)
+    if role == "target":
+        usual, rare = (BATCH, COLUMN), (VECTOR, ROW, floats("_ _ _"), one_hot("_ _ _"), SCALAR)
+        classifies = CLASSIFIES.search(subject.name.lower())
+        return (*LABELS, *usual, *rare) if classifies else (*usual, *LABELS, *rare)
+    if "mask" in name:
+        return MASKS
+    is_lookup = "embedding" in subject.name.lower() and name in names.DATA
+    takes_tokens = is_lookup or name in names.TOKENS
+    common: Forms = (*TOKENS, *DATA) if takes_tokens else (*DATA, *TOKENS)
+    return (*common, *_fitted(subject, given), *RARE_DATA, *by_name(name))
+
+
+def words_compared_with(name: str, subject: Subject) -> tuple[str, ...]:
+    """("max", "mean") where the code has `if self.mode == "max"` and `elif ... == "mean"`."""
+    value = rf"{re.escape(name)}\w*(?:'\]|\.lower\(\))?"
+    tests = re.findall(value + r" (?:[=!]=|(?:not )?in) ('[^']*'|[([{][^)\]}]*)", subject.source)
+    return tuple(dict.fromkeys(re.findall(r"'([^']*)'", " ".join(tests))))
+
+
+def lengths_in(given: Inputs) -> Forms:
+    """Those that the user's own arrays and declarations fix."""
+    shapes = [getattr(value, "shape", getattr(value, "dims", ())) for value in given.values()]
+    return tuple(dict.fromkeys(int(n) for shape in shapes for n in shape if str(n).isdigit()))
+
+
+def is_lengths(value: Any) -> bool:
+    is_short_sequence = isinstance(value, tuple | list) and 0 < len(value) < 6
+    return is_short_sequence and all(type(item) is int and item > 0 for item in value)
+
+
+def _fitted(subject: Subject, given: Inputs) -> Iterator[Any]:
+    """Data for an object whose sizes are not ours to choose, made of the lengths that it holds."""
+    held = list(given.values())
+    with suppress(Exception):  # it needs arguments, so its sizes are ours after all
+        held += state.walk(subject.build(given)).values()
+    stated = list(dict.fromkeys(tuple(value) for value in held if is_lengths(value)))
+    shapes = [value.shape for value in held if isinstance(value, np.ndarray)] + stated
+    lengths = [n for shape in shapes for n in shape] + [n for n in held if type(n) is int]
+    for n in [n for n in dict.fromkeys(lengths) if n > 0][:6]:
+        yield from (floats(dims.replace("N", str(n))) for dims in FITTED)
+        yield indices("_ _", n)
+    for shape in stated:
+        yield from (floats(" ".join([batch, *map(str, shape)])) for batch in ("_", ""))
