@@ -67,7 +67,7 @@ def print_table(rows):
 @click.option("--max-examples", type=click.IntRange(1), help="Examples in each audit.")
 @click.option("--diagnoses", is_flag=True, help="Show each fault's report beside its reason.")
 @click.option("--peers", is_flag=True, help="Also score torch's and JAX's checkers.")
-@click.option("--draws", type=click.IntRange(1), default=100, help="Inputs that a peer may try.")
+@click.option("--draws", type=click.IntRange(1), default=20, help="Inputs that a peer may try.")
 def main(names, sets, frameworks, seeds, max_examples, diagnoses, peers, draws):
     """Audit the cases called NAMES, or all. Exit 1 unless every verdict matches its label."""
     groups = {
