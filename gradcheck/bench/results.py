@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import linear_regression
 
 OURS = "gradcheck"
-FITTED_SIZES = 4  # the largest, where the fixed cost of a call matters least
+FITTED_SIZES = 5  # the largest, where the fixed cost of a call matters least
 STEEPER = 0.35  # a quadratic in one of two axes adds 0.5 to the exponent; caches add less
 
 
@@ -59,7 +59,7 @@ class Growth:
 
     def exponent(self, seconds: Sequence[float]) -> float | None:
         """The k for which time grows as size**k. None with too few sizes to tell."""
-        if len(self.sizes) < FITTED_SIZES:
+        if len(self.sizes) < 3:
             return None
         x, y = ([math.log(v) for v in values[-FITTED_SIZES:]] for values in (self.sizes, seconds))
         return linear_regression(x, y).slope

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from gradcheck.bench.comparison import Change
-from gradcheck.bench.results import OURS, Growth, Race, Result, Run
+from gradcheck.bench.results import FITTED_SIZES, OURS, Growth, Race, Result, Run
 from gradcheck.render.values import one_line
 
-SHOWN_SIZES = 5
 OUTCOMES = {True: "met", False: "MISSED", None: "not run"}
 
 
@@ -101,7 +100,7 @@ def _growth_table(growth: Growth) -> str:
     rows = [[f"{n:,}", duration(f), duration(b), f"{_rounded(r)}x"] for n, f, b, r in measured]
     exponents = [growth.exponent(growth.forward), growth.exponent(growth.backward)]
     rows.append(["growth", *("-" if k is None else f"n^{k:.1f}" for k in exponents)])
-    table = _table(("inputs", "forward", "backward", "ratio"), rows[-SHOWN_SIZES - 1 :], ">>>>")
+    table = _table(("inputs", "forward", "backward", "ratio"), rows[-FITTED_SIZES - 1 :], ">>>>")
     warning = "  THE BACKWARD GROWS FASTER THAN THE FORWARD" * growth.backward_outgrows
     return f"{one_line(growth.name)}{warning}\n{table}"
 
