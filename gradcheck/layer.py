@@ -44,6 +44,10 @@ class Layer(ABC):
         the arrays that were passed in.
         """
 
+    def outputs(self, inputs: Inputs) -> list[Any]:
+        """The forward alone, for layers that can do that more cheaply."""
+        return self.run(inputs)[0]
+
     def parameters(self, inputs: Inputs) -> dict[str, Array]:
         """The trainable arrays that the layer holds for these inputs. `run` gets them by name."""
         return {}

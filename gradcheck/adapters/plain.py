@@ -32,6 +32,9 @@ class Plain(Layer):
 
         return list(parts.values()), pullback
 
+    def outputs(self, inputs: Inputs) -> list[Any]:
+        return list(flat_outputs(self.forward(**rebuild(self.tree, "", inputs))).values())
+
 
 def adapt(spec: Spec) -> Problem:
     if spec.backward is None:

@@ -14,11 +14,11 @@ PLAIN_SEED = 7 * 11  # its multiples give a dy of ordinary size, with no zeros
 POOL = 65_537  # a prime, so that no axis length lines up with the period
 
 
-def signed(shape: tuple[int, ...], seed: int) -> Array:
-    """Random values of either sign, with sizes in [1, 2) so that none is overlooked."""
+def signed(shape: tuple[int, ...], seed: int, power: int = 1) -> Array:
+    """Random values of either sign, with sizes in [1, 2**power) so that none is overlooked."""
     size, start = math.prod(shape), seed * 40_503 % POOL
-    window = _pool()[start : start + min(size, POOL)]
-    return (window.copy() if size <= POOL else np.resize(window, size)).reshape(shape)
+    window = _pool(power)[start : start + min(size, POOL)]
+    return np.concatenate([window] * (size // POOL) + [window[: size % POOL]]).reshape(shape)
 
 
 def signed_like(arrays: Mapping[str, Array], seed: int) -> dict[str, Array]:
@@ -30,19 +30,19 @@ def seeds(names: Iterable[str], seed: int) -> dict[str, int]:
 
 
 @functools.cache
-def _pool() -> Array:
+def _pool(power: int) -> Array:
     """Slicing these is far quicker than drawing anew."""
     values = np.random.default_rng(0).uniform(-1, 1, POOL)
-    return np.tile(values + np.copysign(1, values), 2)
+    return np.tile(np.copysign((1 + abs(values)) ** power, values), 2)
 
 
 def upstream(outputs: Sequence[Array], seed: int) -> tuple[Array, ...]:
     """A dy of varied sign and size. Some seeds make it large, small or partly zero."""
     parts = []
     for index, y in enumerate(outputs):
-        dy = np.asarray(signed(y.shape, seed + 7919 * (index + 1)) ** 3 / 4)
-        if epsilon(y.dtype) < 1e-5:  # half precision has no range to spare
-            dy *= {3: 2.0**10, 6: 2.0**-20}.get(seed % 7, 1)
+        dy = signed(y.shape, seed + 7919 * (index + 1), power=3)
+        has_range = epsilon(y.dtype) < 1e-5  # half precision has none to spare
+        dy *= {3: 2.0**8, 6: 2.0**-22}.get(seed % 7, 0.25) if has_range else 0.25
         if seed % 11 == 5 and y.size > 1:
             dy.flat[seed % 2 :: 3] = 0
         parts.append(dy.astype(y.dtype, copy=False))

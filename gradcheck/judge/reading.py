@@ -9,13 +9,13 @@ import numpy as np
 
 from gradcheck.judge.panel import Panel
 from gradcheck.layer import Array
-from gradcheck.oracle.point import Claim, Direction, Slope, norm
+from gradcheck.oracle.point import Claim, Direction, Slope, dot, norm, weighted_norm
 
 
 def claim_of(gradients: Mapping[str, Array], direction: Direction) -> Claim:
-    terms = [gradients[name] * part for name, part in direction.items()]
-    value = sum(float(part.sum()) for part in terms)
-    return Claim(value, max(math.hypot(*map(norm, terms)), abs(value)))
+    value = sum(dot(gradients[name], part) for name, part in direction.items())
+    size = math.hypot(*(weighted_norm(gradients[name], part) for name, part in direction.items()))
+    return Claim(value, max(size, abs(value)))
 
 
 @dataclass(frozen=True)

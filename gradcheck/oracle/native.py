@@ -32,6 +32,11 @@ def run(layer: Layer, inputs: Inputs, seed: int) -> tuple[list[Any], Pullback]:
     return layer.run(inputs)
 
 
+def outputs(layer: Layer, inputs: Inputs, seed: int) -> list[Any]:
+    seed_generators(seed)
+    return layer.outputs(inputs)
+
+
 def seed_generators(seed: int) -> None:
     np.random.seed(seed % 2**32)
     random.seed(seed)
@@ -40,10 +45,10 @@ def seed_generators(seed: int) -> None:
 def try_forward(layer: Layer, example: Example) -> list[Array] | None:
     """The outputs alone, in their own dtype. None outside the forward's domain."""
     try:
-        outputs = [np.asarray(y) for y in run(layer, fresh_inputs(example), example.seed)[0]]
+        arrays = [np.asarray(y) for y in outputs(layer, fresh_inputs(example), example.seed)]
     except Exception:
         return None
-    return outputs if all(np.isfinite(y).all() for y in outputs) else None
+    return arrays if all(np.isfinite(y).all() for y in arrays) else None
 
 
 def fresh_inputs(example: Example) -> dict[str, Any]:

@@ -11,13 +11,16 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from gradcheck.example import Example
-from gradcheck.layer import Array, Layer
+from gradcheck.layer import Array, Inputs, Layer
 from gradcheck.oracle import native
 from gradcheck.precise import ComplexStep, Interpreter, Leak, Multiprecision, Observations, constant
 from gradcheck.spec.declarations import Floats
 from gradcheck.spec.dtypes import is_real
 
 Direction: TypeAlias = Mapping[str, Array]
+
+
+BLOCK = 2**14
 
 
 class Pole(Leak):
@@ -93,7 +96,7 @@ class Point:
 
     def weigh(self, outputs: Iterable[Array]) -> float:
         """The size of the terms of <dy, outputs>."""
-        return math.hypot(*(norm(dy * y) for dy, y in zip(self.dy, outputs)))
+        return math.hypot(*(weighted_norm(dy, y) for dy, y in zip(self.dy, outputs)))
 
     def stepped(self, change: Direction) -> Example:
         """A neighbouring example, in the dtypes and within the domains of this one."""
@@ -122,9 +125,12 @@ class Point:
         self, arithmetic: ComplexStep | Multiprecision, direction: Direction, step_bits: int = 0
     ) -> tuple[list[Any], Observations]:
         """The forward at x + direction * 2**-step_bits."""
-        outputs, seen = self._interpret(
-            arithmetic, lambda: self._lifted(arithmetic, direction, step_bits)[0]
-        )
+
+        def forward() -> list[Any]:
+            inputs = self._lifted(arithmetic, direction, step_bits)
+            return native.outputs(self.layer, inputs, self.example.seed)
+
+        outputs, seen = self._interpret(arithmetic, forward)
         if not self.fits(outputs):
             raise Leak("the precise run gave outputs of another shape")
         return outputs, seen
@@ -135,12 +141,12 @@ class Point:
         """The layer's own backward, free of rounding."""
 
         def pull_back() -> Mapping[str, Any]:
-            _, pullback = self._lifted(arithmetic, {}, 0)
+            _, pullback = native.run(self.layer, self._lifted(arithmetic, {}, 0), self.example.seed)
             return pullback([arithmetic.lift(dy) for dy in self.example.dy])
 
         return self._interpret(arithmetic, pull_back)
 
-    def _lifted(self, arithmetic: Any, direction: Direction, step_bits: int) -> Any:
+    def _lifted(self, arithmetic: Any, direction: Direction, step_bits: int) -> Inputs:
         inputs = {}
         for name, value in self.example.inputs.items():
             # A random mask may be drawn in memory order, so that order must be the native run's.
@@ -150,7 +156,7 @@ class Point:
                 inputs[name] = arithmetic.lift(value, direction.get(name), step_bits)
             else:
                 inputs[name] = _as_constant(native.fresh(value, layout))
-        return native.run(self.layer, inputs, self.example.seed)
+        return inputs
 
     def _interpret(self, arithmetic: Any, body: Any) -> Any:
         try:
@@ -206,6 +212,15 @@ def unit(like: Array, flat_index: int) -> Array:
 
 def negated(direction: Direction) -> Direction:
     return {name: -part for name, part in direction.items()}
+
+
+def weighted_norm(weights: Array, values: Array) -> float:
+    """The norm of their product, in blocks that stay in the cache."""
+    if weights.size <= BLOCK or weights.shape != values.shape:
+        return norm(weights * values)
+    weights, values = weights.ravel(), values.ravel()
+    blocks = (slice(start, start + BLOCK) for start in range(0, weights.size, BLOCK))
+    return math.hypot(*(norm(weights[block] * values[block]) for block in blocks))
 
 
 def norm(values: Array) -> float:
