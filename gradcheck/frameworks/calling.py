@@ -19,6 +19,7 @@ class Interface:
     forward: Any
     constructor: Any = None  # if the target is a class
     shapes: Callable[[], list[tuple[int, ...]]] = list  # of the parameters that it holds
+    static: tuple[str, ...] = ()  # the arguments that may not be arrays
 
     def lacks(self, inputs: Inputs) -> bool:
         """Whether these inputs leave some required argument to be inferred."""
@@ -70,7 +71,7 @@ def arrangement(
 def cache_key(value: Any) -> Hashable:
     """Tells hyperparameters apart, even 1 from 1.0 and those that cannot be hashed."""
     plain = isinstance(value, int | float | complex | str | list | tuple | dict | set)
-    return (type(value), repr(value)) if plain else _Identity(value)
+    return (type(value).__name__, repr(value)) if plain else _Identity(value)
 
 
 class _Identity:

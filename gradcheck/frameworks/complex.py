@@ -41,7 +41,7 @@ class RealPairs(Layer):
         def pullback(dy: Sequence[Any]) -> Mapping[str, Any]:
             given = iter(dy)
             groups = [[next(given) for _ in range(1 + is_complex(y))] for y in outputs]
-            upstream = [_joined(*group, sign=self.imaginary_sign) for group in groups]
+            upstream = [_joined(group, self.imaginary_sign) for group in groups]
             arguments = [
                 ([inputs[name + REAL], inputs[name + IMAGINARY]], value, 1)
                 for name, value in merged.items()
@@ -96,7 +96,7 @@ def merge(inputs: Inputs) -> dict[str, Any]:
     merged = dict(inputs)
     for name in (key.removesuffix(REAL) for key in inputs if key.endswith(REAL)):
         if name + IMAGINARY in inputs:
-            merged[name] = _joined(merged.pop(name + REAL), merged.pop(name + IMAGINARY))
+            merged[name] = _joined([merged.pop(name + REAL), merged.pop(name + IMAGINARY)], 1)
     return merged
 
 
@@ -110,9 +110,10 @@ def real_parts(value: Any) -> list[Any]:
     return [value.real.copy(order="K"), value.imag.copy(order="K")]
 
 
-def _joined(real: Any, imaginary: Any = None, sign: int = 1) -> Any:
-    if imaginary is None:
-        return real
+def _joined(parts: list[Any], sign: int) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    real, imaginary = parts
     dtype = np.promote_types(real.dtype, np.complex64)
     if is_precise([real, imaginary]):
         return (real + imaginary * (sign * 1j)).astype(dtype)

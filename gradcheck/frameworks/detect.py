@@ -27,10 +27,10 @@ def framework_of(spec: Spec) -> str:
 def finds(obj: Any) -> bool:
     """Whether `obj` is a torch or JAX layer that is worth auditing."""
     if (torch := sys.modules.get("torch")) and maker_of(obj) == "torch":
-        kind = obj if isinstance(obj, type) else type(obj)
-        if issubclass(kind, torch.autograd.Function):
+        kind: Any = obj if isinstance(obj, type) else type(obj)
+        if torch.autograd.Function in kind.__mro__:
             return bool(kind.forward is not torch.autograd.Function.forward)
-        if issubclass(kind, torch.nn.Module):
+        if torch.nn.Module in kind.__mro__:
             return bool(kind.forward is not torch.nn.Module.forward)
         return isinstance(obj, torch.library.CustomOpDef) and obj._backward_fn is not None
     jax = sys.modules.get("jax")

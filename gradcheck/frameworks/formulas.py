@@ -56,7 +56,7 @@ def lu(a: Any) -> tuple[Any, Array, Array]:
     pivots = np.arange(min(a.shape))
     for k in range(len(pivots)):
         column = a.arithmetic.lower(a[k:, k])
-        pivot = pivots[k] = k + np.argmax(abs(column.real) + abs(column.imag))
+        pivot = pivots[k] = k + int(np.argmax(abs(column.real) + abs(column.imag)))
         a[[k, pivot]], order[[k, pivot]] = a[[pivot, k]], order[[pivot, k]]
         if np.count_nonzero(a.data[k + 1 :, k]):
             a[k + 1 :, k] = a[k + 1 :, k] / a[k, k]

@@ -48,7 +48,8 @@ def overlap_add(parts: Any, space: tuple[int, ...], windows: tuple[Window, ...])
     """The adjoint of `patches`."""
     lead = parts.shape[: parts.ndim - len(windows) - 1]
     total = np.zeros_like(parts, shape=(*lead, math.prod(space) + 1))
-    np.add.at(total, (..., places(space, windows)), parts)
+    index: Any = (..., places(space, windows))
+    np.add.at(total, index, parts)
     return total[..., :-1].reshape(*lead, *space)
 
 

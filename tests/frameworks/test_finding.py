@@ -78,6 +78,22 @@ def test_an_inferred_input_with_no_gradient_is_a_constant(torch):
     assert any("target was not checked" in note for note in report.notes)
 
 
+def test_a_backward_that_wants_labels_is_given_labels(torch):
+    class CrossEntropy(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, logits, labels):
+            ctx.save_for_backward(logits, labels)
+            return torch.nn.functional.cross_entropy(logits, labels, reduction="sum")
+
+        @staticmethod
+        def backward(ctx, dy):
+            logits, labels = ctx.saved_tensors
+            wanted = torch.nn.functional.one_hot(labels, logits.shape[1])
+            return dy * (logits.softmax(1) - wanted), None
+
+    assert audited(CrossEntropy).verdict == "pass"
+
+
 def test_modules_are_built_and_fed(torch):
     class Fixed(torch.nn.Module):
         def __init__(self):

@@ -35,7 +35,11 @@ def problems(spec: Spec) -> list[Problem]:
 
 def interface(target: Any) -> Interface:
     shapes = [leaf.shape for leaf in jax.tree.leaves(target) if is_inexact(leaf)]
-    return Interface(getattr(target, "__name__", "layer"), target, None, shapes.copy)
+    names = list(signature.parameters) if (signature := signature_of(target)) else []
+    static = tuple(
+        name for i, name in enumerate(names) if i in getattr(target, "nondiff_argnums", ())
+    )
+    return Interface(getattr(target, "__name__", "layer"), target, None, shapes.copy, static)
 
 
 def _call(target: Tree, trees: dict[str, Tree]) -> Callable[[Inputs], list[Any]]:

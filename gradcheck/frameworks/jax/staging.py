@@ -13,7 +13,7 @@ from gradcheck.layer import Inputs
 from gradcheck.precise import Unsupported
 
 # Each program runs a few times on small arrays, so compiling it is nearly all of its cost.
-QUICK_COMPILE = {
+QUICK_COMPILE: dict[str, Any] = {
     "xla_backend_optimization_level": 0,
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_cpu_use_fusion_emitters": False,
@@ -26,9 +26,8 @@ class Staged:
 
     def __init__(self, function: Callable[..., Any], fixed: Inputs, *arguments: Any) -> None:
         self.function = function
-        self.jitted = jax.jit(function)
         try:
-            self.traced = self.jitted.trace(*_abstract((fixed, *arguments)))
+            self.traced: Any = jax.jit(function).trace(*_abstract((fixed, *arguments)))
         except Exception:  # it may branch on values, and if it is broken it will raise again
             self.traced = None
 
@@ -43,7 +42,9 @@ class Staged:
             traced, given = self._traced_at(fixed, arguments), arguments
         results = evaluate(traced.jaxpr, jax.tree.leaves(given))
         dtypes, structure = jax.tree.flatten(traced.out_info)
-        return structure.unflatten([y.astype(like.dtype) for y, like in zip(results, dtypes)])
+        return jax.tree.unflatten(
+            structure, [y.astype(like.dtype) for y, like in zip(results, dtypes)]
+        )
 
     def _traced_at(self, fixed: Inputs, arguments: tuple[Any, ...]) -> Any:
         """Code that needs the values of its indices or masks can still be traced without them."""
@@ -61,7 +62,7 @@ class Staged:
 
 def _abstract(tree: Any) -> Any:
     canonical = jax.dtypes.canonicalize_dtype
-    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, canonical(x.dtype)), tree)
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, canonical(x.dtype)), tree)  # type: ignore[no-untyped-call]
 
 
 @functools.cache

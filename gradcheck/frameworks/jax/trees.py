@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import tree_util
 
@@ -27,7 +28,7 @@ class Tree:
     def rebuild(self, values: Inputs) -> Any:
         if self.is_whole:
             return values.get(self.name, self.original)
-        return self.structure.unflatten(map(values.get, self.names, self.leaves))
+        return jax.tree.unflatten(self.structure, map(values.get, self.names, self.leaves))
 
 
 def _step(key: Any) -> str:
@@ -47,8 +48,8 @@ def _to_numpy(leaf: Any, name: str) -> Any:
         )
     if isinstance(leaf, jax.core.Tracer):
         raise UsageError(f"{name} is a tracer. Run the check outside jit, grad and vmap.")
-    if not isinstance(leaf, jax.Array) or jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+    if not isinstance(leaf, jax.Array) or jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
         return leaf
-    if jax.dtypes.issubdtype(leaf.dtype, np.inexact):
+    if jnp.issubdtype(leaf.dtype, np.inexact):
         float_dtype(leaf.dtype)  # refuses float8
     return np.array(leaf)

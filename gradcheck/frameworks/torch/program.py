@@ -75,7 +75,7 @@ class TorchProgram(Program):
         moves = {name: run.tensor(v, run.values[name].device) for name, v in tangents.items()}
         with forward_ad.dual_level():
             with run.running():
-                duals = {k: forward_ad.make_dual(run.values[k], v) for k, v in moves.items()}
+                duals = {k: forward_ad.make_dual(run.values[k], v) for k, v in moves.items()}  # type: ignore[no-untyped-call]
             forward = self._bind(run.values | duals, run.edges)
             with run.running():
                 pairs = map(forward_ad.unpack_dual, forward())

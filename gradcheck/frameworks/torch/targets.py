@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch._library.custom_ops import CustomOpDef
 
 from gradcheck.errors import UsageError
 from gradcheck.frameworks.calling import Interface, arrangement, cache_key, signature_of
@@ -103,7 +104,7 @@ def interface(target: Any) -> Interface:
         return Interface(target.__name__, forward, build, functools.partial(_shapes, target))
     if isinstance(target, nn.Module):
         return Interface("layer", target.forward, None, functools.partial(_shapes, target))
-    function = target._init_fn if isinstance(target, torch.library.CustomOpDef) else target
+    function = target._init_fn if isinstance(target, CustomOpDef) else target
     return Interface(getattr(function, "__name__", "layer"), function)
 
 

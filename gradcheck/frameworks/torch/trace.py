@@ -47,7 +47,7 @@ class Trace(TorchDispatchMode):
     def active(self) -> Iterator[None]:
         """Fused back ends are turned off, and the backward stays on this thread."""
         with (
-            torch.backends.mkldnn.flags(False, allow_tf32=None, fp32_precision=None),  # type: ignore[no-untyped-call]
+            torch.backends.mkldnn.flags(False, allow_tf32=None, fp32_precision=None),
             _without_cudnn(),
             sdpa_kernel(SDPBackend.MATH),
             torch.autograd.set_multithreading_enabled(False),
@@ -163,7 +163,7 @@ class _EscapeWatch(TorchFunctionMode):
     ) -> Any:
         if function is torch.autograd.grad:  # keep watching, inside the backward
             with self:
-                return redispatch_function(function, types, tuple(args), kwargs)
+                return redispatch_function(function, types, tuple(args), kwargs)  # type: ignore[no-untyped-call]
         if getattr(function, "__name__", "") in ESCAPES and args[0] in self.shadows:
             raise leak(f"a tensor left torch through .{function.__name__}()")
         return function(*args, **(kwargs or {}))
@@ -198,7 +198,7 @@ def _keeps_values(op: OpOverload) -> bool:
 def _anatomy(op: OpOverload) -> tuple[str, bool, tuple[str, ...]]:
     """The name of the functional form, whether this one works in place, and its `out` names."""
     if op.namespace != "aten":
-        return op.name(), False, ()
+        return str(op), False, ()
     name = op.overloadpacket.__name__
     in_place = name.endswith("_") and not name.endswith("__")
     outs = tuple(argument.name for argument in op._schema.arguments if argument.is_out)

@@ -42,7 +42,7 @@ def index_add(x: Any, dim: int, index: Array, source: Any, alpha: Any = 1) -> An
 
 def scatter(x: Any, dim: int, index: Array, source: Any, reduce: str | None = None) -> Any:
     index = np.atleast_1d(index)
-    coordinates = list(np.indices(index.shape, sparse=True))
+    coordinates: list[Array] = list(np.indices(index.shape, sparse=True))
     updates = source[tuple(coordinates)] if np.ndim(source) else source
     coordinates[dim] = index
     places = np.atleast_1d(numbered(x))[tuple(coordinates)]
