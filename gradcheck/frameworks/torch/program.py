@@ -16,7 +16,7 @@ from torch.utils import _pytree as pytree
 from gradcheck.frameworks import program
 from gradcheck.frameworks.program import Program, is_array, is_precise, split_upstream
 from gradcheck.frameworks.torch.state import seeded
-from gradcheck.frameworks.torch.targets import Target
+from gradcheck.frameworks.torch.targets import ModuleTarget, Target
 from gradcheck.frameworks.torch.tensors import (
     is_inexact,
     require_dense,
@@ -43,6 +43,8 @@ class TorchProgram(Program):
     takes_none = True
 
     def parameters(self, inputs: Inputs) -> dict[str, Array]:
+        if not isinstance(self.target, ModuleTarget):
+            return {}
         held = self.target.parameters(_Run(self, inputs).values)
         return {name: to_array(tensor).copy() for name, tensor in held.items()}
 

@@ -1,6 +1,6 @@
 """One lifted array for each storage, so that views and writes in place need no rules."""
 
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor
 from gradcheck.frameworks.program import widened
 from gradcheck.frameworks.torch.tensors import is_inexact, numpy_dtype, to_array
 from gradcheck.precise import Lifted, constant
+from gradcheck.precise.array import FLOAT64, LiftedArray, Origin
 from gradcheck.precise.watch import note_precision, unsupported
 
 
@@ -18,57 +19,75 @@ class Shadows:
     """The arrays are flat, real and nominally float64, so rules add no rounding of their own."""
 
     def __init__(self) -> None:
-        self.memory: WeakKeyDictionary[Any, tuple[Any, torch.dtype]] = WeakKeyDictionary()
+        self.memory: WeakKeyDictionary[Any, _Shadow] = WeakKeyDictionary()
 
     def __contains__(self, tensor: Tensor) -> bool:
         return tensor.untyped_storage() in self.memory
 
     def read(self, tensor: Tensor) -> Any:
         """Lifted for any float tensor, and native for integers and booleans."""
-        if tensor not in self:
+        if (shadow := self.memory.get(tensor.untyped_storage())) is None:
             values = to_array(tensor)
             return constant(widened(values)) if is_inexact(tensor) else values
-        if not tensor.is_complex():
-            return -self._view(tensor) if tensor.is_neg() else self._view(tensor)
-        parts = self._view(tensor)
-        return parts[..., 0] + parts[..., 1] * (-1j if tensor.is_conj() else 1j)
+        view = shadow.view(tensor)
+        if tensor.is_complex():
+            return view[..., 0] + view[..., 1] * (-1j if tensor.is_conj() else 1j)
+        return -view if tensor.is_neg() else view
 
     def write(self, tensor: Tensor, value: Any) -> None:
         if not is_inexact(tensor):
             exact = value.astype(to_array(tensor).dtype) if isinstance(value, Lifted) else value
-            tensor.copy_(torch.tensor(np.ascontiguousarray(exact)).reshape(np.shape(exact)))
+            tensor.copy_(torch.from_numpy(np.array(exact)))
             return
-        if isinstance(value, Lifted) and value.origin.varies and tensor.dtype is not torch.float64:
+        if tensor.dtype is not torch.float64 and isinstance(value, Lifted) and value.origin.varies:
             note_precision(numpy_dtype(tensor.dtype))
-        if tensor not in self:
-            self._allocate(tensor)
-        view = self._view(tensor)
+        storage = tensor.untyped_storage()
+        if storage not in self.memory:
+            if _is_all_of(tensor, value):  # as for most results
+                self.memory[storage] = _Shadow(_flat_copy(value), tensor.dtype)
+                return
+            self.memory[storage] = _Shadow.of(tensor)
+        view = self.memory[storage].view(tensor)
         if tensor.is_complex():
             view[..., 0] = np.real(value)
             view[..., 1] = -np.imag(value) if tensor.is_conj() else np.imag(value)
         else:
             view[...] = -value if tensor.is_neg() else value
 
-    def _allocate(self, tensor: Tensor) -> None:
-        storage, dtype = tensor.untyped_storage(), tensor.dtype.to_real()
-        if tensor.nbytes == storage.nbytes() and tensor.is_contiguous():  # all is to be written
-            values = np.zeros(storage.nbytes() // dtype.itemsize)
-        else:
-            whole = torch.empty(0, dtype=dtype, device=tensor.device).set_(storage)
-            values = widened(to_array(whole))
-        self.memory[storage] = constant(values), dtype
 
-    def _view(self, tensor: Tensor) -> Any:
+class _Shadow(NamedTuple):
+    flat: Any
+    dtype: torch.dtype  # of the storage's real numbers
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "_Shadow":
+        """What the whole storage of this tensor holds now."""
+        whole = torch.empty(0, dtype=tensor.dtype.to_real(), device=tensor.device)
+        return cls(constant(widened(to_array(whole.set_(tensor.untyped_storage())))), whole.dtype)
+
+    def view(self, tensor: Tensor) -> Any:
         """A complex tensor gains a last axis for its two parts."""
-        flat, dtype = self.memory[tensor.untyped_storage()]
-        if tensor.dtype.to_real() is not dtype:
+        shape, offset = tuple(tensor.shape), int(tensor.storage_offset())
+        if tensor.dtype is self.dtype and tensor.is_contiguous():
+            return self.flat.like(self.flat.data[offset : offset + tensor.numel()].reshape(shape))
+        if tensor.dtype.to_real() is not self.dtype:
             raise unsupported("reading the bits of a float")
-        if len(flat) * dtype.itemsize != tensor.untyped_storage().nbytes():
+        if self.flat.size * self.dtype.itemsize != tensor.untyped_storage().nbytes():
             raise unsupported("resizing a tensor in place")
-        shape, strides, offset = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
+        strides = tensor.stride()
         if tensor.is_complex():
             shape, strides, offset = (*shape, 2), (*(2 * s for s in strides), 1), 2 * offset
-        elif tensor.is_contiguous():
-            return flat.like(flat.data[offset : offset + tensor.numel()].reshape(shape))
-        steps = [stride * flat.data.itemsize for stride in strides]
-        return flat.like(as_strided(flat.data[offset:], shape, steps))
+        steps = [stride * self.flat.data.itemsize for stride in strides]
+        return self.flat.like(as_strided(self.flat.data[offset:], shape, steps))
+
+
+def _is_all_of(tensor: Tensor, value: Any) -> bool:
+    """Whether this value, in row order, is the whole storage of a real tensor."""
+    is_real = isinstance(value, Lifted) and value.dtype.kind != "c" and not tensor.is_complex()
+    is_whole = tensor.is_contiguous() and tensor.nbytes == tensor.untyped_storage().nbytes()
+    return is_real and is_whole and value.shape == tensor.shape and not tensor.is_neg()
+
+
+def _flat_copy(value: Lifted) -> Lifted:
+    data = value.data.astype(value.arithmetic.storage, "C").reshape(-1)
+    return LiftedArray(data, FLOAT64, value.arithmetic, Origin(value.origin.varies))

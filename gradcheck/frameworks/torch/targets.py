@@ -30,9 +30,6 @@ class Target:
             signature_of(interface(forward).forward), list(tree), gapless=True
         )
 
-    def parameters(self, values: Inputs) -> dict[str, Tensor]:
-        return {}
-
     def bind(self, values: Inputs) -> Callable[[], Any]:
         args, kwargs = self.arrange(rebuild(self.tree, "", values))
         return functools.partial(self.forward, *args, **kwargs)

@@ -15,7 +15,6 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode, redispatch_function
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -26,6 +25,14 @@ from gradcheck.precise.watch import leak, unsupported
 
 Key = torch._C.DispatchKey
 ESCAPES = {"numpy", "tolist", "data_ptr", "__array__", "__dlpack__"}
+cuda = torch.backends.cuda
+FUSED: list[tuple[Callable[[], bool], Callable[[bool], None]]] = [
+    (torch._C._get_mkldnn_enabled, torch._C._set_mkldnn_enabled),
+    (torch._C._get_cudnn_enabled, torch._C._set_cudnn_enabled),
+    (cuda.flash_sdp_enabled, cuda.enable_flash_sdp),  # which the CPU obeys too
+    (cuda.mem_efficient_sdp_enabled, cuda.enable_mem_efficient_sdp),
+    (cuda.cudnn_sdp_enabled, cuda.enable_cudnn_sdp),
+]
 
 
 class Trace(TorchDispatchMode):
@@ -47,9 +54,7 @@ class Trace(TorchDispatchMode):
     def active(self) -> Iterator[None]:
         """Fused back ends are turned off, and the backward stays on this thread."""
         with (
-            torch.backends.mkldnn.flags(False, allow_tf32=None, fp32_precision=None),
-            _without_cudnn(),
-            sdpa_kernel(SDPBackend.MATH),
+            _without_fusion(),
             torch.autograd.set_multithreading_enabled(False),
             _EscapeWatch(self.shadows),
             self,
@@ -170,13 +175,16 @@ class _EscapeWatch(TorchFunctionMode):
 
 
 @contextmanager
-def _without_cudnn() -> Iterator[None]:
-    enabled = torch._C._get_cudnn_enabled()
-    torch._C._set_cudnn_enabled(False)
+def _without_fusion() -> Iterator[None]:
+    """torch's own context managers do the same, but cost as much as a short forward."""
+    enabled = [get() for get, _ in FUSED]
     try:
+        for _, set_ in FUSED:
+            set_(False)
         yield
     finally:
-        torch._C._set_cudnn_enabled(enabled)
+        for (_, set_), was in zip(FUSED, enabled):
+            set_(was)
 
 
 def _tensors(*values: Any) -> Iterator[Tensor]:
@@ -217,6 +225,6 @@ def _expansions(op: OpOverload) -> Iterator[Callable[..., Any]]:
 
 
 def _natively(op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if op.overloadpacket.__name__.lstrip("_").startswith("linalg"):  # LAPACK refuses NaN
+    if "linalg" in _anatomy(op)[0]:  # LAPACK refuses NaN
         args = [torch.nan_to_num(x, 1.0) if is_inexact(x) else x for x in args]
     return op(*args, **kwargs)
