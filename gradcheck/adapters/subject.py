@@ -32,7 +32,7 @@ class Method:
 
     @classmethod
     def on(cls, kind: type, name: str) -> "Method":
-        takes_self = inspect.isfunction(inspect.getattr_static(kind, name))
+        takes_self = not isinstance(inspect.getattr_static(kind, name), staticmethod | classmethod)
         return cls(name, getattr(kind, name), takes_self, on_object=True)
 
     @functools.cached_property

@@ -21,7 +21,8 @@ LETTERS = ["n", "m", "k", "p", "q", "r", "s", "t", "u", "v", "c", "d", "e", "f",
 def untied(guess: Guess, holds_up: Check = runs) -> Guess:
     """The same guess, with one name for each set of axes that go together, and unequal sizes."""
     if guess.is_at_a_point:
-        return _settled(guess)
+        made = guess.sample()
+        return guess.fixing({n: made[n] for n, v in guess.values.items() if isinstance(v, Lengths)})
     groups = _groups(guess, holds_up)
     terms = {axis: str(size) for axis, size in guess.sizes.items() if _is_ours(axis)}
     sizes = {axis: size for axis, size in guess.sizes.items() if not _is_ours(axis)}
@@ -50,12 +51,6 @@ def bounds(guess: Guess, variants: list[Guess], is_dear: bool = False) -> dict[s
         is_small = is_dear or rank > 2 or len(guess.sizes) > 3
         found[axis] = (least, least + (3 if rank > 3 else 4) if is_small else None)
     return found | dict(guess.bounds)
-
-
-def _settled(guess: Guess) -> Guess:
-    made = guess.sample()
-    guess = guess.having({n: made[n] for n, v in guess.values.items() if isinstance(v, Lengths)})
-    return replace(guess, sizes={axis: guess.sizes[axis] for axis in axes_of(dict(guess.values))})
 
 
 def _groups(guess: Guess, holds_up: Check) -> list[Group]:

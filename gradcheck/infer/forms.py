@@ -1,6 +1,9 @@
 """What an argument may be, likeliest first. In a shape, each `_` or `k` is a new axis."""
 
+import inspect
+import itertools
 import re
+import sys
 import typing
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,7 +23,7 @@ Forms = tuple[Any, ...]
 BATCH, COLUMN, ROW, VECTOR, SCALAR = map(floats, ("_ _", "_ 1", "1 _", "_", ""))
 DATA = (BATCH, COLUMN, floats("_ _ _ _"), floats("_ _ _"), VECTOR, ROW)
 TOKENS = (indices("_ _", "_"), indices("_", "_"))
-RARE_DATA = ([BATCH, BATCH], (BATCH, BATCH), SCALAR, floats("_ _ _ _ _"))
+RARE_DATA = ([BATCH, BATCH], (BATCH, BATCH), SCALAR, floats("_ _ _ _ _"), 2)
 MASKS = (one_hot("_ _"), one_hot("_ _ _"), None)
 LABELS = (one_hot("_ _"), indices("_", "_"), simplex("_ _"), indices("_ _", "_"), one_hot("_"))
 WEIGHTS = ("_ _", "_ _ k k", "k k _ _", "_ 4*_", "_", "_ 1", "_ 3*_", "4*_ _", "_ 2*_", "_ _ k", "")
@@ -40,6 +43,9 @@ BY_NAME: list[tuple[Names, Role, Forms]] = [
     (names.EPSILON, "option", (1e-5,)),
     (names.FRACTION, "option", (0.4,)),
     (names.COEFFICIENT, "option", (0.7,)),
+    (names.LOWER_BOUND, "option", (-0.5,)),
+    (names.UPPER_BOUND, "option", (0.7,)),
+    (names.EXPONENT, "option", (3,)),
     (names.ACTIVATION, "option", ("tanh", "sigmoid", "relu", "Tanh", "Sigmoid", "ReLU", None)),
     (names.GENERATOR, "option", (np.random.default_rng(0),)),
     (names.WIDTHS, "length", (Lengths.of("_ _ _", list),)),
@@ -50,6 +56,7 @@ BY_TYPE: list[tuple[type, Role, Forms]] = [
     (int, "length", (LENGTH,)),
     (float, "option", (0.4,)),
     (bool, "option", (True, False)),
+    (tuple, "length", SHAPES),
 ]
 UNKNOWN = (LENGTH, 0.4, *SHAPES[:2], VECTOR, BATCH)
 CLASSIFIES = re.compile(
@@ -66,13 +73,13 @@ def of_option(name: str, hint: Any, subject: Subject) -> tuple[Role, Forms]:
     if typing.get_origin(hint) is typing.Literal:
         return "option", typing.get_args(hint)
     words = words_compared_with(name, subject)
-    for spellings, role, _ in BY_NAME:
-        if name in spellings:
-            return role, (*words, *by_name(name))
-    if words:
-        return "option", words
-    typed = ((role, forms) for kind, role, forms in BY_TYPE if hint is kind)
-    return next(typed, ("unknown", UNKNOWN))
+    kind = typing.get_origin(hint) or hint
+    rows = [(role, forms) for spellings, role, forms in BY_NAME if name in spellings]
+    rows += [(role, forms) for each, role, forms in BY_TYPE if kind is each]
+    rows += [("option", words)] * bool(words)
+    objects = _activations(hint, subject) if name in names.ACTIVATION else ()
+    rows = rows or [("unknown", UNKNOWN)]
+    return rows[0][0], (*words, *(form for _, forms in rows for form in forms), *objects)
 
 
 def of_array(name: str, role: Role, subject: Subject, given: Inputs) -> Forms:
@@ -111,6 +118,15 @@ def lengths_in(given: Inputs) -> Forms:
 def is_lengths(value: Any) -> bool:
     is_short_sequence = isinstance(value, tuple | list) and 0 < len(value) < 6
     return is_short_sequence and all(type(item) is int and item > 0 for item in value)
+
+
+def _activations(hint: Any, subject: Subject) -> Iterator[Any]:
+    """A smooth one from the layer's own library, as an object and as its class."""
+    modules = [inspect.getmodule(each) for each in (subject.forward.function, hint)]
+    modules += [sys.modules.get(module.__package__ or "") for module in modules if module]
+    for module, name in itertools.product(modules, ("Tanh", "Sigmoid")):
+        with suppress(AttributeError, TypeError):  # there is none, or it needs arguments
+            yield from (getattr(module, name)(), getattr(module, name))
 
 
 def _fitted(subject: Subject, given: Inputs) -> Iterator[Any]:

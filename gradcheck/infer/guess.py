@@ -109,6 +109,17 @@ class Guess:
     def having(self, values: Mapping[str, Any]) -> "Guess":
         return replace(self, values={**self.values, **values})
 
+    def with_options(self, names: list[str]) -> "Guess":
+        """With a fraction in place of each of these arrays."""
+        slots = {**self.slots, **{name: Slot(name, "option", (0.4,)) for name in names}}
+        return replace(self, slots=slots).fixing(dict.fromkeys(names, 0.4))
+
+    def fixing(self, values: Mapping[str, Any]) -> "Guess":
+        """With plain values in place of declarations, and without the axes that only they had."""
+        guess = self.having(values)
+        gone = set(axes_of(dict(self.values))) - set(axes_of(dict(guess.values)))
+        return replace(guess, sizes={a: n for a, n in self.sizes.items() if a not in gone})
+
     def resized(self, sizes: Mapping[str, int]) -> "Guess":
         return replace(self, sizes={**self.sizes, **sizes})
 

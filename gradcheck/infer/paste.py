@@ -8,7 +8,7 @@ import numpy as np
 from gradcheck.adapters.subject import Subject
 from gradcheck.infer.guess import Lengths
 from gradcheck.layer import Size
-from gradcheck.spec.declarations import Derived, Floats, Indices, OneHot, Simplex
+from gradcheck.spec.declarations import Floats, Indices, OneHot, Simplex
 
 
 class Code(str):
@@ -58,9 +58,10 @@ def text(value: Any) -> str:
             return f"({', '.join(map(text, value))}{',' * (len(value) == 1)})"
         case np.random.Generator():
             return "np.random.default_rng(0)"
-        case np.ndarray() | Derived():
-            return "..."
-    return "..." if value is ... else repr(value)
+    if isinstance(value, type):
+        return value.__name__
+    is_plain = value is None or isinstance(value, int | float | str)
+    return repr(value) if is_plain else "..."
 
 
 def _dims(declaration: Floats | Indices | OneHot) -> str:

@@ -1,18 +1,18 @@
 """The search for inputs that a layer runs on, and for the reading of it that fits best."""
 
-import functools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from gradcheck.adapters import names
 from gradcheck.adapters.subject import Subject
 from gradcheck.errors import UsageError
 from gradcheck.infer.axes import untied
 from gradcheck.infer.domains import domains
 from gradcheck.infer.failure import Failure
 from gradcheck.infer.fit import Fit, fit, try_fit
-from gradcheck.infer.guess import Guess, Role, axes_of
+from gradcheck.infer.guess import Guess, Role, Slot, axes_of
 from gradcheck.infer.guessing import guesses
 from gradcheck.spec import Spec
 from gradcheck.spec.declarations import Floats
@@ -65,7 +65,7 @@ class Search:
         return self.failures[max(self.failures)]
 
     def run(self) -> Reading | None:
-        for count, tied in enumerate(self.successes(functools.partial(fit, spec=self.spec))):
+        for count, tied in enumerate(self.successes(self._fit)):
             best = self.best
             if best is None or tied.score > best.fit.score or (tied.agrees and best.is_accident):
                 reading = self._untie(tied)
@@ -89,6 +89,15 @@ class Search:
                     return
                 failure = Failure(guess, error)
                 self.failures.setdefault(failure.stage, failure)
+
+    def _fit(self, guess: Guess) -> Fit:
+        """An array of no known kind that gets no gradient is more likely an option."""
+        found = fit(guess, self.spec)
+        idle = [name for name in guess.named("data")[1:] if name not in found.layer.gradients]
+        knobs = [n for n in idle if n in guess.slots and _may_be_an_option(guess.slots[n])]
+        if not knobs or all(part.size == 1 for part in found.dy):  # or the target of a loss
+            return found
+        return try_fit(guess.with_options(knobs), self.spec) or found
 
     def _untie(self, tied: Fit) -> Reading:
         def holds_up(guess: Guess) -> bool:
@@ -134,6 +143,12 @@ def is_square(named: Guess, tied: Guess) -> bool:
     """Whether all the axes of the data turned out to be one."""
     first = named.named("data")[:1]
     return any(len(axes_of(named.flat[n])) == 1 < len(axes_of(tied.flat[n])) for n in first)
+
+
+def _may_be_an_option(slot: Slot) -> bool:
+    arrays = (names.DATA, names.OPERAND, names.PREDICTION)
+    is_float = isinstance(slot.forms[0], Floats)
+    return slot.origin == "guess" and is_float and not any(slot.name in each for each in arrays)
 
 
 def _dims(guess: Guess, role: Role) -> list[tuple[str, ...]]:

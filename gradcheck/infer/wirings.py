@@ -60,11 +60,11 @@ def _choices(name: str, guess: Guess, run: Run) -> list[Choice]:
         own = Argument("input", name)
         if required == [name] == flowing:  # `backward(self, x)` is often given dy as x
             return [*[(UPSTREAM, True)] * chains, (own, True), (OUTPUT, False)]
-        if required == [name] and name not in subject.forward.parameters:
-            # In `backward(self, y)`, y may be a network's target, an activation's output, or dy.
-            is_activation = not guess.named("length", "weight")
-            return [(own, True), (OUTPUT, is_activation), (UPSTREAM, is_activation)]
-        return [(own, True), *[(OUTPUT, False)] * (name not in subject.forward.parameters)]
+        if name in subject.forward.parameters or guess.named("length", "weight"):
+            return [(own, True)]
+        # With no weights to train, the y of `backward(self, y)` is more likely the output, or dy.
+        is_alone = required == [name]
+        return [(own, True), (OUTPUT, is_alone), *[(UPSTREAM, True)] * is_alone]
     if name in names.CONTEXT and name in subject.forward.parameters:
         return [(Argument("context"), True)]
     if name in names.CACHE:

@@ -34,6 +34,14 @@ def test_fun_and_jac():
     assert verdict(fun, lambda x, a=2.0: 6 * x**2) == "wrong"  # right at the default alone
 
 
+def test_an_argument_of_no_known_kind_is_kept_to_modest_values():
+    def leaky(x, leak):
+        return np.maximum(x, leak * x)  # which is another function for a leak above 1
+
+    assert verdict(leaky, lambda x, leak: np.where(x > 0, 1, leak)) == "pass"
+    assert verdict(leaky, lambda x, leak: np.where(x > 0, 1, 0.4)) == "wrong"
+
+
 def test_a_ufunc():
     assert verdict(np.sin, lambda dy, x: dy * np.cos(x), inputs={"x": floats("n")}) == "pass"
     assert verdict(np.sin, np.cos) == "pass"
