@@ -7,6 +7,7 @@ from typing import Literal
 INACCURATE = "the forward loses digits here, or is random"
 UNRESOLVED = "rounding hides the gradient"
 NEGLIGIBLE = "the formula differs, but by no more than rounding would"
+MICROSCOPIC = "the forward has another slope only for steps below its own tolerance"
 OVERFLOW = "the true gradient overflows"
 SINGULAR = "the true gradient is infinite or undefined"
 

@@ -21,6 +21,7 @@ from gradcheck.report import FAULTS, Verdict
 from gradcheck.spec.declarations import Floats
 
 MARGIN = 4  # between what a comparison allows and the error that is sure to fail it
+NOTHING_TO_DIFFERENTIATE = "no input is a float array. Pass an np.array, or declare floats(...)"
 FREE = Floats(())
 
 
@@ -98,8 +99,12 @@ class Judge:
 
     def _contract(self, trial: Trial, panel: Panel, names: list[str]) -> Judgement | None:
         example = trial.example
+        if not trial.gradients:
+            return Judgement("inconclusive", example, NOTHING_TO_DIFFERENTIATE)
         if not names:
             return Judgement("inconclusive", example, "the inputs are empty")
+        if not any(dy.any() for dy in example.dy):
+            return Judgement("inconclusive", example, "dy is zero, which makes any gradient zero")
         if self.problem.reference and (reason := departure_from_reference(trial, panel)):
             return Judgement("wrong", example, reason)
         for name in (name for name in misshapen(trial) if name in names):

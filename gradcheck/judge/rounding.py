@@ -4,11 +4,13 @@ import itertools
 from collections.abc import Iterable
 from dataclasses import replace
 
-from gradcheck.judge.finding import NEGLIGIBLE, UNRESOLVED, Finding, unjudged
+from gradcheck.judge.finding import MICROSCOPIC, NEGLIGIBLE, UNRESOLVED, Finding, unjudged
 from gradcheck.judge.reading import Reading, claim_of
 from gradcheck.judge.surroundings import nearby_slopes, nudge_effects, term_sizes
+from gradcheck.oracle.richardson import Richardson
 
 BLIND = 0.1  # a comparison that allows this relative error shows nothing
+EXACT_ROUNDING = 2.0**-150  # even in mpmath, 1 - s cancels once s is close enough to 1
 
 
 def agreement(reading: Reading) -> Finding | None:
@@ -17,7 +19,7 @@ def agreement(reading: Reading) -> Finding | None:
     if not (reading.slope.is_finite and miss <= allowed):
         return None
     if panel.backward_is_opaque():  # then `excuse` could not tell this much from a wrong formula
-        allowed += 2 * panel.precision.agreement * reading.output_scale
+        allowed += 2 * panel.precision.agreement * reading.output_scale + 12 * reading.slope.error
         if _is_blind(reading, allowed):
             return unjudged(UNRESOLVED)
     error = miss / reading.tolerance * (panel.precision.agreement + reading.rtol)
@@ -35,12 +37,17 @@ def excuse(reading: Reading) -> Finding | None:
         return _approximation(reading)
     relative = precision.agreement if formula_allowed is None else precision.stability
     relative *= max(1, panel.forward_error / precision.epsilon)
-    # A backward may reuse the rounded output, but that cannot cost it the whole slope.
-    from_output = relative * reading.output_scale
+    # A backward may reuse the rounded output. That costs it a whole slope only if the slope is too
+    # small to change the output's last bit.
+    from_output = 0 if panel.narrowing else relative * reading.output_scale
+    last_bit = min(from_output, 2 * precision.epsilon * reading.output_scale)
     sizes = (reading.scale + term for term in itertools.chain([0], term_sizes(reading)))
     granted = _first_to_cover(
         reading,
-        ((relative + reading.rtol) * size + min(from_output, BLIND * size) for size in sizes),
+        (
+            (relative + reading.rtol) * size + min(from_output, BLIND * size + last_bit)
+            for size in sizes
+        ),
         [min(precision.underflow, precision.epsilon) * reading.length],
         nudge_effects(reading, max(precision.agreement / 4, precision.epsilon), thorough=True),
     )
@@ -57,6 +64,8 @@ def accusation(reading: Reading) -> Finding:
     """The fault, for a mismatch that has no excuse."""
     panel, precision = reading.panel, reading.panel.precision
     error = reading.excess / reading.scale
+    if _is_microscopic(reading):
+        return unjudged(MICROSCOPIC)
     if panel.exact_gradients is None:
         return Finding("wrong", error)
     if _formula_agrees(reading) is not None:
@@ -75,6 +84,14 @@ def accusation(reading: Reading) -> Finding:
     return Finding("wrong", error) if granted is None else unjudged(NEGLIGIBLE)
 
 
+def _is_microscopic(reading: Reading) -> bool:
+    """mpmath's step is too small to wake a solver that has converged, or to leave a guard at 0."""
+    if reading.panel.method == Richardson.name:
+        return False
+    within = min(reading.excess / 20, 1e-9 * reading.scale)
+    return Richardson(reading.panel.point).bears_out(reading.direction, reading.claim, within)
+
+
 def _formula_agrees(reading: Reading) -> float | None:
     """The error allowed to the backward in high precision, if it stays within that."""
     if (exact := reading.panel.exact_gradients) is None:
@@ -83,7 +100,7 @@ def _formula_agrees(reading: Reading) -> float | None:
     formula = replace(reading, claim=claim_of(exact, direction))
     # Its constants are still rounded, which costs about as much as the native run's rounding.
     noise = claim_of({name: reading.gradients[name] - exact[name] for name in direction}, direction)
-    allowed = formula.tolerance + 4 * noise.size
+    allowed = formula.tolerance + 4 * noise.size + EXACT_ROUNDING * reading.output_scale
     return allowed if formula.excess <= allowed else None
 
 

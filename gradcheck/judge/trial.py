@@ -17,7 +17,7 @@ from gradcheck.spec.dtypes import coarsest, is_real
 FORWARD_RAISED = "the forward raised"
 NOT_FINITE = "the forward is not finite"
 REFUSED = "the backward refuses this mode"
-EMPTY = "the output is empty"
+EMPTY = "the output holds no floating-point number"
 
 
 @dataclass
@@ -82,8 +82,7 @@ def run_forward(
         raise Stopped("inconclusive", FORWARD_RAISED, example, native.describe(failure)) from None
     outputs = [np.asarray(y) for y in returned]
     if not any(y.size for y in outputs):
-        detail = "" if outputs else "it holds no real floating-point array"
-        raise Stopped("inconclusive", EMPTY, example, detail)
+        raise Stopped("inconclusive", EMPTY, example)
     if not all(np.isfinite(y).all() for y in outputs):
         raise Stopped("inconclusive", NOT_FINITE, example)
     return outputs, pullback, replace(example, dy=_upstream_for(outputs, example))

@@ -81,17 +81,28 @@ class Richardson(Oracle):
             if at_its_best and abs(central.value - claim.value) <= 2 * central.error:
                 return Slope(central.value, central.value, central.error)
             if abs(gap.value) > 100 * gap.error:
-                return _slope_at(level, central.error)
+                return _slope(central, gap)
             if noise > scale * (CONVERGED if level.reach < NEAR / 100 else 1):
                 break
         if not (converged := [level for level in converged if level.reach <= NEAR]):
             return SINGULAR
-        best = min(converged, key=lambda level: level.central.error)
-        if best.gap.error > max(0.1 * abs(best.central.value), 64 * best.noise):
+        central = min((level.central for level in converged), key=lambda e: e.error)
+        gap = min((level.gap for level in converged), key=lambda e: e.error)
+        if gap.error > max(0.1 * abs(central.value), 64 * central.error):
             return SINGULAR  # the two sides never settled, as at a pole
         # Steps that converge on different values reveal a feature narrower than the larger one.
-        discord = max(abs(c.value - best.central.value) - 4 * c.error for c, *_ in converged)
-        return _slope_at(best, max(best.central.error, discord))
+        discord = max(abs(c.value - central.value) - 4 * c.error for c, *_ in converged)
+        return _slope(central._replace(error=max(central.error, discord)), gap)
+
+    def bears_out(self, direction: Direction, claim: Claim, within: float) -> bool:
+        """Whether steps of ordinary size see a smooth function with the slope claimed."""
+        for central, gap, noise, reach in self._levels(direction, claim):
+            miss = abs(central.value - claim.value)
+            if noise > within or (reach <= NEAR and miss > within + 4 * central.error):
+                break
+            if reach <= NEAR and central.error <= within:
+                return abs(gap.value) <= 1e-6 * claim.size + gap.error
+        return False
 
     def _levels(self, direction: Direction, claim: Claim) -> Iterator[Level]:
         values = self.point.values
@@ -102,7 +113,7 @@ class Richardson(Oracle):
         )
         rounding = self._epsilon * (self.point.output_size + claim.size * reach)
         first = 2.0 ** (math.frexp(max(extent, 1) / longest)[1] - 4)
-        centrals, gaps, has_moved = Extrapolation((2, 4, 6)), Extrapolation((1, 2, 3)), False
+        centrals, gaps, has_moved = Extrapolation((2, 4, 6)), Extrapolation((1, 2, 3, 5)), False
         for step in first * 0.5 ** np.arange(HALVINGS):
             above, below = self._change(direction, step), self._change(direction, -step)
             if above is None or below is None:
@@ -143,9 +154,9 @@ class Richardson(Oracle):
         )
 
 
-def _slope_at(level: Level, error: float) -> Slope:
-    value, half_gap = level.central.value, level.gap.value / 2
-    return Slope(value - half_gap, value + half_gap, error + level.gap.error)
+def _slope(central: Estimate, gap: Estimate) -> Slope:
+    half_gap = gap.value / 2 if abs(gap.value) > 4 * gap.error else 0.0
+    return Slope(central.value - half_gap, central.value + half_gap, central.error + gap.error / 2)
 
 
 def _apparent_dtype(output: Array) -> np.dtype[Any]:

@@ -1,18 +1,17 @@
 """The whole true gradient at one point, entry by entry."""
 
-import inspect
 import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gradcheck.adapters import adapt
+from gradcheck.adapters import adapt, plain
 from gradcheck.errors import UsageError
 from gradcheck.frameworks import framework_of
 from gradcheck.judge.judge import FREE
 from gradcheck.judge.trial import Stopped, run_forward
-from gradcheck.layer import Array
+from gradcheck.layer import Array, Problem, Unjudgeable
 from gradcheck.oracle import native
 from gradcheck.oracle.differences import Differences
 from gradcheck.oracle.point import NO_CLAIM, Point, unit
@@ -39,10 +38,7 @@ def gradient_of(spec: Spec, dy: Any) -> dict[str, Array]:
 
 
 def _point(spec: Spec, dy: Any) -> Point:
-    is_function = inspect.isroutine(spec.forward) or not hasattr(spec.forward, "forward")
-    if spec.backward is None and is_function and framework_of(spec) == "numpy":
-        spec = replace(spec, backward=lambda dy, **inputs: None)  # only the forward will run
-    problem = adapt(spec)[0]
+    problem = _problem(spec)
     example = given_example(problem, dy, seed=0)
     names = (*problem.wrt, *example.parameters)
     if not names:
@@ -60,6 +56,19 @@ def _point(spec: Spec, dy: Any) -> Point:
         ) from None
     outputs = [np.asarray(y, float) for y in outputs]
     return Point(problem.layer, example, dict.fromkeys(names, FREE), outputs, Interpreter())
+
+
+def _problem(spec: Spec) -> Problem:
+    """Only the forward will run, so a plain function gets a backward that does nothing."""
+    forward = spec.forward
+    if spec.backward is None and framework_of(spec) == "numpy" and not hasattr(forward, "backward"):
+        if isinstance(forward, np.ufunc):  # which takes no keywords
+            spec = replace(spec, forward=lambda **inputs: forward(*inputs.values()))
+        return plain.adapt(replace(spec, backward=lambda dy, /, **inputs: None))
+    try:
+        return adapt(spec)[0]
+    except Unjudgeable as why:
+        raise UsageError(f"{why}. Pass the forward as a plain function.") from None
 
 
 def _entry_by_entry(point: Point, slope: Any) -> dict[str, Array]:

@@ -34,7 +34,7 @@ class Floats:
             low = -UNBOUNDED if high is None or high > -UNBOUNDED else 2 * high
         if high is None:
             high = UNBOUNDED if low < UNBOUNDED else 2 * low
-        return low, high
+        return max(low, -1e300), min(high, 1e300)  # so that their difference is finite
 
     def constrain(self, values: Array) -> Array:
         """Turn freely drawn values into valid ones."""

@@ -81,7 +81,7 @@ def test_numeric_gradient_sees_through_a_huge_offset():
 
 def test_numeric_gradient_resolves_entries_of_every_size():
     x = np.array([-600.0, 0.0, 600.0])
-    gradient = numeric_gradient(lambda x: np.exp(x), np.ones(3), inputs={"x": x})["x"]
+    gradient = numeric_gradient(np.exp, np.ones(3), inputs={"x": x})["x"]
     np.testing.assert_allclose(gradient, np.exp(x), 1e-15)
 
 

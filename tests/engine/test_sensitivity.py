@@ -13,7 +13,16 @@ from gradcheck.oracle.native import preserved_state
 from gradcheck.search.building import Builder
 from gradcheck.search.limits import elements
 from gradcheck.search.plan import Plan
-from tests.engine.layers import block, block_backward, dense_point, planted, report_of
+from tests.engine.layers import (
+    block,
+    block_backward,
+    compiled,
+    dense,
+    dense_backward,
+    dense_point,
+    planted,
+    report_of,
+)
 from tests.zoo.case import load
 
 ZOO = load("core", "numpy")
@@ -36,6 +45,15 @@ def test_so_it_is_at_a_single_point(seed):
     sensitivity = check(block, block_backward, **options).sensitivity
     faulty = planted(block_backward, seed % 3, lambda g: g * (1 - sensitivity))
     assert report_of(check, block, faulty, **options).verdict == "wrong"
+
+
+@pytest.mark.parametrize("forward", [dense, block])
+def test_so_it_is_for_a_compiled_forward(forward):
+    backward = {dense: dense_backward, block: block_backward}[forward]
+    options = {"inputs": dense_point(m=4), "max_examples": 10}
+    sensitivity = audit(compiled(forward), backward, **options).sensitivity
+    faulty = planted(backward, 1, lambda g: g * (1 + sensitivity))
+    assert report_of(audit, compiled(forward), faulty, **options).verdict == "wrong"
 
 
 @named(ZOO)

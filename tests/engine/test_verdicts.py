@@ -95,6 +95,23 @@ def test_a_clip_far_out_in_a_tail_is_no_fault():
     )
 
 
+def test_a_guard_at_zero_is_no_fault_but_a_dead_zone_is():
+    def guarded(width):
+        return lambda x: np.where(abs(x) < width, 1.0, np.exp(x))
+
+    def backward(dy, x):
+        return dy * np.exp(x)
+
+    inputs = {"x": floats("n", -5, 5)}
+    assert audit(guarded(1e-12), backward, inputs=inputs).verdict == "pass"
+    assert report_of(audit, guarded(1e-3), backward, inputs=inputs).verdict == "wrong"
+
+
+def test_a_dy_of_zero_shows_nothing():
+    report = report_of(check, relu, lambda dy, x: 3 * dy, inputs=at(1), dy=np.zeros(1))
+    assert report.verdict == "inconclusive"
+
+
 def test_saturated_float32_units_with_large_weights_pass():
     def forward(x, w, v):
         return np.tanh(x @ w) @ v
@@ -114,7 +131,7 @@ def test_the_working_precision_is_the_forwards_own():
         return dy * np.cos(x).astype(np.float32)
 
     assert audit(lambda x: np.sin(x).astype(np.float32), narrow, inputs=VECTOR).verdict == "pass"
-    report = report_of(audit, lambda x: np.sin(x), narrow, inputs=VECTOR)
+    report = report_of(audit, lambda x: 1e12 + np.sin(x), narrow, inputs=VECTOR)
     assert (report.verdict, report.diagnosis.slip) == (
         "wrong",
         "the backward rounds through float32",
