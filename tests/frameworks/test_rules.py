@@ -47,9 +47,8 @@ def compare(problem, example, tolerance, count=None):
     def results(lift):
         return list(itertools.islice(both_passes(problem, example, lift), count))
 
-    with native.preserved_state():
-        expected = results(np.copy)
-        found, _ = Interpreter().run(arithmetic, lambda: results(arithmetic.lift), lambda: None)
+    expected = results(np.copy)
+    found, _ = Interpreter().run(arithmetic, lambda: results(arithmetic.lift), lambda: None)
     for mine, theirs in zip(found, expected, strict=True):
         assert mine.shape == theirs.shape
         np.testing.assert_allclose(arithmetic.lower(mine), theirs, rtol=tolerance, atol=tolerance)
@@ -58,6 +57,7 @@ def compare(problem, example, tolerance, count=None):
 @pytest.mark.parametrize("spec", [*catalogue("torch"), *catalogue("jax")])
 def test_precise_run_agrees_with_the_framework(spec):
     tolerance = 1e-6 if spec.name in THROUGH_FLOAT32 else 1e-10
-    for problem in adapt(spec):
-        for example in examples(problem, 24 if spec.framework == "torch" else 4):
-            compare(problem, example, tolerance, 1 if spec.name in FORWARD_ONLY else None)
+    with native.preserved_state():
+        for problem in adapt(spec):
+            for example in examples(problem, 24 if spec.framework == "torch" else 4):
+                compare(problem, example, tolerance, 1 if spec.name in FORWARD_ONLY else None)

@@ -147,6 +147,19 @@ def test_custom_operator(factor, verdict):
     assert (report.verdict, report.method) == (verdict, "mpmath")
 
 
+def test_a_compiled_function_is_traced_as_written():
+    compiled = torch.compile(lambda x: x * x.sin(), backend="eager")
+    assert check(compiled, inputs={"x": torch.ones(2)}).method == "mpmath"
+
+
+def test_a_generator_among_the_inputs_is_held_fixed():
+    generator = torch.Generator()
+    state = generator.get_state()
+    inputs = {"x": torch.ones(3), "generator": generator}
+    check(lambda x, generator: x * torch.rand(3, generator=generator), inputs=inputs)
+    assert torch.equal(state, generator.get_state())
+
+
 def through_a_pointer(x):
     """Stands for a kernel: it reads and writes memory that the dispatcher never sees."""
     y = torch.zeros(x.shape, dtype=x.dtype)

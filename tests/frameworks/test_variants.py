@@ -75,14 +75,14 @@ def test_second_order(cube):
 @each_library
 def test_forward_mode(cube):
     report = audited(cube(REAL, derivative, jvp=True))
-    assert (report.modes["forward mode"], report.method) == ("pass", "mpmath")
+    assert (report.modes["forward"], report.method) == ("pass", "mpmath")
     report = audited(cube(REAL, derivative, tangent=lambda dx: 1.001 * dx, jvp=True))
-    assert report.modes["forward mode"] == "wrong"
+    assert report.modes["forward"] == "wrong"
 
 
 @pytest.mark.parametrize("cube", [numpy_cube, torch_cube])
 def test_forward_mode_sees_a_lost_sign_and_one_entry_among_many(cube):
-    assert audited(cube(REAL, derivative, tangent=abs, jvp=True)).modes["forward mode"] == "wrong"
+    assert audited(cube(REAL, derivative, tangent=abs, jvp=True)).modes["forward"] == "wrong"
 
     def one_off(dx):
         dx = dx * 1

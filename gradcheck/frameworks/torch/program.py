@@ -114,6 +114,8 @@ class _Run:
                 wanted = name not in layer.fixed and program.is_inexact(value)
                 device = layer.devices.get(name, layer.device)
                 self.values[name] = self.tensor(value, device, name if wanted else None)
+            elif isinstance(value, torch.Generator):
+                self.values[name] = value.clone_state()
 
     def tensor(self, array: Any, device: torch.device, name: str | None = None) -> Tensor:
         """Differentiated if it has a name. It is no leaf, so the forward may work in place."""

@@ -6,8 +6,9 @@ tensor behind the dispatcher's back cannot pass its result off as a constant.
 """
 
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,7 @@ class Trace(TorchDispatchMode):
         """Fused back ends are turned off, and the backward stays on this thread."""
         with (
             _without_fusion(),
+            _uncompiled(),
             torch.autograd.set_multithreading_enabled(False),
             _EscapeWatch(self.shadows),
             self,
@@ -185,6 +187,12 @@ def _without_fusion() -> Iterator[None]:
     finally:
         for (_, set_), was in zip(FUSED, enabled):
             set_(was)
+
+
+def _uncompiled() -> AbstractContextManager[Any]:
+    """Nothing is compiled until dynamo has been imported, and importing it takes seconds."""
+    is_loaded = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if is_loaded else nullcontext()
 
 
 def _tensors(*values: Any) -> Iterator[Tensor]:

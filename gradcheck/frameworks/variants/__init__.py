@@ -20,16 +20,15 @@ def variants(problem: Problem, spec: Spec) -> list[Problem]:
     if program.takes_none and problem.mode != "eval" and _has_several_outputs(problem):
         layers["unused outputs"] = UnusedOutputs(program), reference
     if spec.jvp:
-        layers["forward mode"] = ForwardMode(program), reference
+        layers["forward"] = ForwardMode(program), reference
     if spec.order == 2 or spec.double_backward:
         layers["second order"] = SecondOrder(program), reference and SecondOrder(reference)
-    return [
-        as_real(
-            replace(problem, layer=layer, reference=plain, mode=_joined(problem.mode, mode)),
-            program.imaginary_sign,
-        )
+    unnamed = "reverse" if len(layers) > 1 else ""
+    problems = (
+        replace(problem, layer=layer, reference=plain, mode=_joined(problem.mode, mode) or unnamed)
         for mode, (layer, plain) in layers.items()
-    ]
+    )
+    return [as_real(each, program.imaginary_sign) for each in problems]
 
 
 def _has_several_outputs(problem: Problem) -> bool:
