@@ -30,10 +30,7 @@ class Objective:
 
 def reductions() -> list[Objective]:
     """For a loss that returns one term for each sample or entry."""
-    return [
-        Objective(f"the {name} of the output", lambda a, y, reduce=reduce: reduce(a))  # type: ignore[misc]
-        for name, reduce in list(REDUCTIONS.items())[:3]
-    ]
+    return [_reduction(name) for name in REDUCTIONS]
 
 
 def costs() -> list[Objective]:
@@ -41,12 +38,20 @@ def costs() -> list[Objective]:
     return [_cost(formula, reduction) for formula in COSTS for reduction in REDUCTIONS]
 
 
+def as_rows(target: Any, output: Any) -> Any:
+    """The target in the shape of the output. Class labels become rows with a single one."""
+    rows = np.eye(output.shape[-1])[target] if target.dtype.kind == "i" else target
+    if rows.shape != output.shape:
+        raise ValueError(f"the target has shape {target.shape}, and the output {output.shape}")
+    return rows
+
+
+def _reduction(name: str) -> Objective:
+    return Objective(f"the {name} of the output", lambda output, _: REDUCTIONS[name](output))
+
+
 def _cost(formula: str, reduction: str) -> Objective:
     def function(output: Any, target: Any) -> Any:
-        if target.dtype.kind == "i":
-            target = np.eye(output.shape[-1])[target]
-        if target.shape != output.shape:
-            raise ValueError(f"the target has shape {target.shape}, the output {output.shape}")
-        return REDUCTIONS[reduction](COSTS[formula](output, target))
+        return REDUCTIONS[reduction](COSTS[formula](output, as_rows(target, output)))
 
     return Objective(f"the {reduction} of {formula}", function)

@@ -43,6 +43,8 @@ def _defined_in(module: ModuleType) -> dict[str, Spec]:
     for name, spec in _implicit(namespace):
         parts = [part for part in (spec.forward, spec.backward) if part is not None]
         is_own = getattr(parts[-1], "__module__", None) == module.__name__
+        if not inspect.isclass(parts[-1]) and not inspect.isroutine(parts[-1]):
+            is_own = name not in imported  # a framework's object, which reports its class's module
         if is_own and name not in explicit and not any(id(part) in covered for part in parts):
             implicit[name] = spec
             covered.add(id(parts[-1]))  # so that an alias is not listed again

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from gradcheck.infer.forms import lengths_in
 from gradcheck.infer.guess import OUR_AXIS, Guess, Lengths, axes_of, with_terms
 from gradcheck.infer.probe import outputs, runs, same
 from gradcheck.layer import Size
@@ -110,8 +111,10 @@ def _sized(guess: Guess, group: Group, size: int) -> Guess:
 
 
 def _unequal(guess: Guess) -> Guess:
+    """Equal lengths would leave it open which of them a gradient was divided by."""
+    fixed = set(lengths_in(guess.flat))
     for axis, size in list(guess.sizes.items()):
-        taken = {length for other, length in guess.sizes.items() if other != axis}
+        taken = fixed | {length for other, length in guess.sizes.items() if other != axis}
         if size in taken and axis not in guess.bounds:
             trials = (guess.resized({axis: n}) for n in (3, 5, 6, 7, 2, 9) if n not in taken)
             guess = next(filter(runs, trials), guess)

@@ -12,6 +12,7 @@ from gradcheck.infer.fit import Fit, unclear
 from gradcheck.spec import Spec
 from gradcheck.spec.declarations import Floats
 
+NETWORK = re.compile(r"net|model|mlp|sequential", re.IGNORECASE)
 CONTAINER = re.compile(r"_?(layers|modules|children)")
 MENTIONS_LOG_COST = re.compile(r"entropy|softmax|log\(|logistic|binary", re.IGNORECASE)
 
@@ -112,8 +113,8 @@ def _should_have_one(name: str, fit: Fit) -> bool:
         return (is_stored or is_named or bool(fit.spare)) and not _is_loss(fit)
     if fit.guess.role(name) == "weight":
         return name in fit.guess.subject.forward.parameters or not _is_loss(fit) or "." in name
-    is_first = name in fit.guess.named("data")[:1]
-    return fit.layer.wiring.takes("upstream") and not is_first and fit.guess.role(name) == "data"
+    is_network = name in fit.guess.named("data")[:1] and NETWORK.search(fit.guess.subject.name)
+    return fit.layer.wiring.takes("upstream") and fit.guess.role(name) == "data" and not is_network
 
 
 def _is_loss(fit: Fit) -> bool:

@@ -40,13 +40,15 @@ class Failure:
         return replace(self.guess, values=with_terms(dict(self.guess.values), with_lengths))
 
     def refusal(self) -> Unjudgeable:
-        """With a Spec that asks for what is unknown. The rest is inferred again from there."""
+        """With a Spec that asks for what is unknown. For a class, the rest is inferred again."""
         guess = self.tried
         unknown = [name for name, slot in guess.slots.items() if slot.role == "unknown"]
-        stated = {
-            name: guess.tree[name] for name, slot in guess.slots.items() if slot.origin == "spec"
-        }
-        inputs = stated | dict.fromkeys(unknown, ...) if unknown else guess.tree
+        inputs = guess.having(dict.fromkeys(unknown, ...)).tree
+        if unknown and guess.subject.owner is not None:
+            wanted = [
+                name for name in inputs if name in unknown or guess.slots[name].origin == "spec"
+            ]
+            inputs = {name: inputs[name] for name in wanted}
         lacking = f"nothing says what {', '.join(unknown)} should be" if unknown else ""
         reason = f"{lacking or 'no guess at its inputs worked'}: {self._cause()}"
         return Unjudgeable(reason, paste.spec_text(guess.subject, inputs))

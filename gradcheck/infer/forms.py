@@ -58,14 +58,21 @@ BY_TYPE: list[tuple[type, Role, Forms]] = [
     (bool, "option", (True, False)),
     (tuple, "length", SHAPES),
 ]
-UNKNOWN = (LENGTH, 0.4, *SHAPES[:2], VECTOR, BATCH)
+# Options that bend a gradient on purpose, and the value that switches each off.
+NEUTRAL = [(names.DECAY, 0.0), (names.CLIPPING, 1e30), (names.TRUNCATION, 1000)]
+UNKNOWN = (LENGTH, 0.4, *SHAPES[:2], VECTOR, BATCH, "tanh")
 CLASSIFIES = re.compile(
     r"entrop|nll|likelihood|softmax|bce|focal|logistic|log_?loss|dice|svm|hinge"
 )
 
 
 def by_name(name: str) -> Forms:
-    return tuple(form for spellings, _, forms in BY_NAME if name in spellings for form in forms)
+    listed = (form for spellings, _, forms in BY_NAME if name in spellings for form in forms)
+    return (*neutral(name), *listed)
+
+
+def neutral(name: str) -> Forms:
+    return tuple(value for spellings, value in NEUTRAL if name in spellings)
 
 
 def of_option(name: str, hint: Any, subject: Subject) -> tuple[Role, Forms]:
@@ -87,7 +94,10 @@ def of_array(name: str, role: Role, subject: Subject, given: Inputs) -> Forms:
         shapes = WEIGHTS if name in names.WEIGHT else BIASES
         as_of_a_regression = (VECTOR if name in names.WEIGHT else SCALAR,)
         first = as_of_a_regression if subject.loss_position is not None else ()
-        return (*first, *map(floats, shapes), *by_name(name))
+        arrays = (*first, *map(floats, shapes))
+        # To a constructor, `kernel` and `filters` are more often sizes.
+        is_built = name not in subject.forward.parameters and name in names.WEIGHT
+        return (*by_name(name), *arrays) if is_built else (*arrays, *by_name(name))
     if role == "state":
         return (BATCH, COLUMN, VECTOR)
     if role == "target":
@@ -103,10 +113,14 @@ def of_array(name: str, role: Role, subject: Subject, given: Inputs) -> Forms:
 
 
 def words_compared_with(name: str, subject: Subject) -> tuple[str, ...]:
-    """("max", "mean") where the code has `if self.mode == "max"` and `elif ... == "mean"`."""
+    """("max", "mean") where the code compares the option with those, or looks it up among them."""
     value = rf"{re.escape(name)}\w*(?:'\]|\.lower\(\))?"
     tests = re.findall(value + r" (?:[=!]=|(?:not )?in) ('[^']*'|[([{][^)\]}]*)", subject.source)
-    return tuple(dict.fromkeys(re.findall(r"'([^']*)'", " ".join(tests))))
+    words = re.findall(r"'([^']*)'", " ".join(tests))
+    scope = getattr(subject.forward.function, "__globals__", {})
+    for table in map(scope.get, re.findall(rf"(\w+)\[(?:self\.)?{value}\]", subject.source)):
+        words += [key for key in table if isinstance(key, str)] if isinstance(table, dict) else []
+    return tuple(dict.fromkeys(words))
 
 
 def lengths_in(given: Inputs) -> Forms:

@@ -13,6 +13,7 @@ import numpy as np
 
 from gradcheck.adapters import names, state
 from gradcheck.adapters.flat import flat_outputs, is_float_array
+from gradcheck.adapters.objectives import as_rows
 from gradcheck.adapters.run import Recipe, Run, copies
 from gradcheck.adapters.state import Path
 from gradcheck.adapters.updates import ORDINARY_RATE
@@ -38,6 +39,9 @@ def outputs(guess: Guess) -> list[Array]:
         raise ValueError("the forward gives no floating-point output")
     if not np.isfinite(parts[0]).all():
         raise OutsideDomain("the output is not finite")
+    for name in set(guess.named("target")) - set(guess.subject.forward.parameters):
+        if guess.slot(name).origin == "guess":
+            as_rows(run.inputs[name], parts[0])  # the forward never sees it, but it must fit
     return parts
 
 

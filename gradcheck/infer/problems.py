@@ -12,7 +12,7 @@ from gradcheck.adapters.subject import Subject
 from gradcheck.adapters.wired import Wired
 from gradcheck.infer import axes, caveats, paste
 from gradcheck.infer.failure import Failure
-from gradcheck.infer.fit import BackwardFailed, Fit
+from gradcheck.infer.fit import BackwardFailed, Fit, unclear
 from gradcheck.infer.guess import Guess
 from gradcheck.infer.search import Search
 from gradcheck.infer.variants import Variants
@@ -37,6 +37,9 @@ def problems(subject: Subject, spec: Spec) -> list[Problem]:
         if doubt := caveats.obstacle(fit, spec):
             raise Unjudgeable(doubt.reason, paste.spec_text(subject, guess.tree, doubt.remedy))
         if fit.guess is not guess:  # the backward raises once the axes differ
+            if not fit.layer.wiring.certain:
+                reason = unclear(fit.layer.wiring.arguments)
+                raise Unjudgeable(reason, paste.spec_text(subject, guess.tree))
             return [_problem(fit, guess, {}, spec)]
         variants = Variants(fit, spec).explore()
         first = _problem(fit, guess, variants.options, spec)

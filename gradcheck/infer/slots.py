@@ -119,6 +119,8 @@ def _slot(need: Need, array_role: Role | None, subject: Subject, given: Inputs) 
         return Slot(name, array_role, arrays if need.is_required else (*arrays, OMIT))
     if array_role == "data" and name == subject.forward.required[0] and need.hint is float:
         return Slot(name, "data", (forms.SCALAR, forms.BATCH))
+    if forms.neutral(name) and (need.is_required or (type(default) in (int, float) and default)):
+        return Slot(name, "option", forms.by_name(name), OMIT if need.is_required else default)
     role, options = forms.of_option(name, need.hint, subject)
     if role == "length" and (lengths := _lengths(need, options)):
         return Slot(name, role, (*lengths, *forms.lengths_in(given)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from gradcheck.adapters import code, names
 from gradcheck.infer.fit import Fit, try_fit
-from gradcheck.infer.forms import words_compared_with
+from gradcheck.infer.forms import neutral, words_compared_with
 from gradcheck.infer.guess import OMIT, Guess, Slot
 from gradcheck.infer.probe import runs
 from gradcheck.spec import Spec
@@ -21,7 +21,9 @@ WHOLE_NUMBERS = [
     (names.AXIS, (0, 1, -1)),
 ]
 NOT_SWEPT = (names.INITIAL_VALUE, names.SEED, names.RATE, names.DERIVATIVE_FLAG)
-MEANT_FOR_ANY_RANK = re.compile(r"shape\[-1\]|axis=-1|\.\.\.|\((\w+\.shape\[0\]|[A-Za-z]\w*), -1\)")
+MEANT_FOR_ANY_RANK = re.compile(
+    r"shape\[-1\]|axis=-1|\.\.\.|prod\(|reshape\(+[A-Za-z][^,]*, -1\)|flatten|ravel"
+)
 
 
 @dataclass
@@ -59,11 +61,15 @@ class Variants:
         for value in _alternatives(slot, current, guess):
             variant = guess.having({slot.name: value})
             # An option that leaves the forward alone can only switch gradients off, or clip them.
-            is_new = value not in kept and self.base.probe.is_changed_by(variant)
+            is_new = value not in (*kept, OMIT) and self.base.probe.is_changed_by(variant)
             if is_new and self._reads_alike(variant, slot):
                 kept.append(value)
         if len(kept) > 1:
             self.options[slot.name] = kept
+        elif neutral(slot.name) and slot.default != current:
+            self.notes.append(
+                f"Checked with {slot.name}={current:g}, so as not to bend the gradient."
+            )
 
     def _reads_alike(self, variant: Guess, slot: Slot) -> bool:
         """A flag may add a parameter or an output. It then needs a problem of its own."""
@@ -131,6 +137,8 @@ def _alternatives(slot: Slot, current: Any, guess: Guess) -> list[Any]:
             return [type(current)(pair) for pair in (whole[:2], whole[1:], whole[1::-1])]
         case int() if whole or key == "dim":
             return list(whole or (0, 1, -1))
+        case int() | float() if neutral(key):
+            return [0.25, 0.6] if current == 0 else [slot.default]
         case int() | float() if key in names.EPSILON:
             return [1e-4]
         case int() | float() if 0 <= current < 1:

@@ -42,6 +42,32 @@ def test_an_argument_of_no_known_kind_is_kept_to_modest_values():
     assert verdict(leaky, lambda x, leak: np.where(x > 0, 1, 0.4)) == "wrong"
 
 
+class Decayed:
+    def __init__(self, n, weight_decay=1e-5):
+        self.w, self.weight_decay = np.ones(n), weight_decay
+
+    def forward(self, x):
+        self.x = x
+        return x * self.w
+
+    def backward(self, dy):
+        self.dw = (dy * self.x).sum(0) + self.weight_decay * self.w
+        return dy * self.w
+
+
+def test_weight_decay_in_a_backward_is_switched_off_and_the_report_says_so():
+    assert "weight_decay=0" in " ".join(audit(Decayed, max_examples=10).notes)
+    assert verdict(Decayed, inputs={"weight_decay": 0.1}) == "wrong"
+
+
+def test_a_backward_that_forgets_to_return_does_not_pass():
+    class Forgetful(Decayed):
+        def backward(self, dy):
+            super().backward(dy)
+
+    assert verdict(Forgetful) == "inconclusive"
+
+
 def test_a_ufunc():
     assert verdict(np.sin, lambda dy, x: dy * np.cos(x), inputs={"x": floats("n")}) == "pass"
     assert verdict(np.sin, np.cos) == "pass"
