@@ -1,5 +1,6 @@
 """The layers that the checkers are timed on. Those without NumPy calls also run on tensors."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -90,6 +91,7 @@ class Workload:
     def spoilt(self, spoil: Callable[[Array], Array]) -> "Workload":
         """The same layer, with an error planted in its first gradient."""
 
+        @functools.wraps(self.backward)
         def backward(*arguments: Any, **keywords: Any) -> Any:
             first, *others = self.backward(*arguments, **keywords)
             return spoil(first), *others
