@@ -5,7 +5,7 @@ import random
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,7 +19,13 @@ from gradcheck.oracle.native import preserved_state, seed_generators
 from gradcheck.spec.trees import rebuild
 
 Held = Mapping[tuple[Path, ...], Any]  # values, by all the places that hold each
+Supplied = Literal["rate", "optimizer", "context"]
 
+SUPPLIED: dict[Supplied, names.Names] = {
+    "rate": names.RATE,
+    "optimizer": names.OPTIMIZER,
+    "context": names.CONTEXT,
+}
 TRAIN_WORDS, EVAL_WORDS = ("train", "training"), ("test", "eval", "inference", "predict")
 
 
@@ -111,10 +117,9 @@ class Run:
         self._configure()
 
 
-def supplied_role(name: str) -> str | None:
+def supplied_role(name: str) -> Supplied | None:
     """The attribute of a `Run` that fills the parameter of this name, if any does."""
-    roles = {"rate": names.RATE, "optimizer": names.OPTIMIZER, "context": names.CONTEXT}
-    return next((role for role, spellings in roles.items() if name in spellings), None)
+    return next((role for role, spellings in SUPPLIED.items() if name in spellings), None)
 
 
 def mode_values(name: Any, value: Any, subject: Subject) -> tuple[Any, Any] | None:
@@ -122,6 +127,8 @@ def mode_values(name: Any, value: Any, subject: Subject) -> tuple[Any, Any] | No
     if isinstance(value, bool | None) and (name in names.TRAINING or name in names.INFERENCE):
         return (True, False) if name in names.TRAINING else (False, True)
     if name in names.MODE and isinstance(value, str | None):
+        if value not in (None, *TRAIN_WORDS, *EVAL_WORDS):  # as the "max" of a pooling layer
+            return None
         train, other = (
             [word for word in words if repr(word) in subject.source or word == value]
             for words in (TRAIN_WORDS, EVAL_WORDS)

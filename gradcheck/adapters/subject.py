@@ -41,9 +41,10 @@ class Method:
             listed = list(inspect.signature(self.function).parameters.values())[self.takes_self :]
         except ValueError:  # compiled
             return [Parameter("x", Parameter.POSITIONAL_ONLY)]
-        inner = _handed_to(self.function) if [p.kind for p in listed] == VARIADIC else None
+        is_bare = [p.kind for p in listed] == VARIADIC
         has_self = self.takes_self or isinstance(self.function, type)
-        return Method(self.name, inner, has_self).signature if inner else listed
+        inner = _handed_to(self.function) if is_bare and has_self else None
+        return Method(self.name, inner, takes_self=True).signature if inner else listed
 
     @functools.cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -120,7 +121,7 @@ class Subject:
 
 
 def _handed_to(function: Any) -> Callable[..., Any] | None:
-    """What a `(*args, **kwargs)` function is likely to pass its arguments to."""
+    """What a `(*args, **kwargs)` method is likely to pass its arguments to."""
     bases = function.__mro__ if isinstance(function, type) else ()
     own, *inherited = [vars(b)["__init__"] for b in bases if "__init__" in vars(b)] or [function]
     wrapped = inspect.getclosurevars(own).nonlocals.values() if inspect.isfunction(own) else ()

@@ -1,5 +1,6 @@
 """What a pass would not cover. A note is listed beside it; a doubt turns it into `inconclusive`."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -63,6 +64,8 @@ def doubts(fit: Fit, spec: Spec) -> Iterator[Doubt]:
             *fit.layer.held
         ]
         yield Doubt(f"no gradient was found for {', '.join(missing)}", f"wrt={wanted!r}")
+    if swapped := _swapped(fit):
+        yield Doubt(f"it returns the gradients of {swapped} the other way round from its inputs")
     if _is_empty_container(fit):
         yield Doubt(
             "it holds no layers, so there was nothing to check; audit an instance that does"
@@ -121,6 +124,17 @@ def _is_loss(fit: Fit) -> bool:
     """The `weights` of a loss are those of its classes."""
     data = fit.guess.named("data")[:1]
     return bool(fit.guess.named("target")) and list(fit.layer.gradients) == data
+
+
+def _swapped(fit: Fit) -> str:
+    """Two of one shape, which a caller who goes by position would mix up unawares."""
+    values, paths = fit.probe.values, fit.layer.gradients
+    inputs = [name for name in fit.probe.inputs if name in paths and paths[name][0] == "returned"]
+    places = {n: paths[n][1] for n in inputs if len(paths[n]) == 2 and isinstance(paths[n][1], int)}
+    for first, second in itertools.combinations(places, 2):
+        if places[first] > places[second] and values[first].shape == values[second].shape:
+            return f"{first} and {second}"
+    return ""
 
 
 def _is_empty_container(fit: Fit) -> bool:

@@ -153,6 +153,7 @@ def _conventions(probe: Probe, wiring: Wiring, spec: Spec) -> list[str | None]:
 def _traces(probe: Probe, wiring: Wiring, dy: list[Array]) -> Traces:
     """The arrays that a backward writes, and the gradient buffers that it does not."""
     run = probe.run()
+    _clear_gradients(run.holder, probe)
     before = {path: np.copy(value) for path, value in _arrays({"held": run.holder}).items()}
     after = _arrays(wiring.backward(run, [part.copy() for part in dy]))
     changed = [p for p in after if p not in before or not np.array_equal(before[p], after[p])]
@@ -161,6 +162,16 @@ def _traces(probe: Probe, wiring: Wiring, dy: list[Array]) -> Traces:
     stepped = [path[1:] for path in changed if path in own]
     untouched = {p: v for p, v in after.items() if p not in changed and names.is_gradient(p[1:])}
     return written | _steps(probe, wiring, dy, stepped), untouched
+
+
+def _clear_gradients(holder: Any, probe: Probe) -> None:
+    """An instance that has been in use may have accumulated some."""
+    places = {path for paths in probe.places.values() for path in paths}
+    stems = set(map(names.stem, places))
+    for path, value in _arrays(holder).items():
+        is_buffer = path not in places and names.is_gradient(path) and names.stems(path) & stems
+        if is_buffer and isinstance(value, np.ndarray):
+            value.fill(0)
 
 
 def _steps(probe: Probe, wiring: Wiring, dy: list[Array], stepped: list[Path]) -> dict[Path, Any]:

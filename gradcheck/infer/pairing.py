@@ -57,18 +57,14 @@ class Pairing:
     def _by_name(self) -> None:
         for name in self._open():
             places = self.probe.places.get(name, ())
-            wanted = {
-                names.stem(path) for path in [*places, *[(name,)] * (name not in self.probe.held)]
-            }
-            untouched = self.untouched if name in self.probe.places else ()
-            matches = [p for p in [*self._free(), *untouched] if self._is_named(p, wanted, places)]
-            right = [path for path in matches if self.agrees(name, self.value(path))]
-            if name in self.probe.inputs and name not in self.probe.places:
-                # What it returns is what the layer before it gets, whatever it keeps besides.
-                matches = [p for p in matches if p[0] == "returned" or not self.returned]
-                right = []
-            if matches:
-                self.pairs[name] = (right or matches)[0]
+            spellings = places if name in self.probe.held else (*places, (name,))
+            wanted = set(map(names.stem, spellings))
+            offered = [*self._offered_for(name), *(self.untouched if places else ())]
+            matches = [path for path in offered if self._is_named(path, wanted, places)]
+            right = [
+                path for path in matches if matches[1:] and self.agrees(name, self.value(path))
+            ]
+            self._take(name, next(iter(right or matches), None))
 
     def _is_named(self, path: Path, wanted: set[str], places: tuple[Path, ...]) -> bool:
         where, rest = path[0], path[1:]
@@ -104,18 +100,20 @@ class Pairing:
 
     def _by_behaviour(self) -> None:
         for name in self._open():
-            offered = [p for p in self._free() if p[0] == "returned" or self._may_be_kept(name)]
-            right = (p for p in offered if np.any(v := self.written[p]) and self.agrees(name, v))
-            if self.probe.guess.flat.get(name) is None or self.probe.guess.role(name) != "target":
-                self._take(name, next(right, None))
+            if name in self.probe.held or self.probe.guess.role(name) != "target":
+                offered = [path for path in self._offered_for(name) if np.any(self.written[path])]
+                self._take(
+                    name, next((p for p in offered if self.agrees(name, self.written[p])), None)
+                )
 
     def _by_shape(self) -> None:
         """What is left is wrong if it is a gradient at all, so it must look like one."""
         for name in sorted(self._open(), key=self._priority):
-            offered = [p for p in self._free() if p[0] != "held" or names.is_gradient(p[1:])]
-            offered = [p for p in offered if p[0] == "returned" or self._may_be_kept(name)]
+            offered = [
+                p for p in self._offered_for(name) if p[0] != "held" or names.is_gradient(p[1:])
+            ]
             if name not in self.probe.held and self.probe.held:
-                offered = [p for p in offered if p[0] == "returned"]
+                offered = [path for path in offered if path[0] == "returned"]
             self._take(name, next((path for path in offered if self._fits(name, path)), None))
         returned = [path for path in self._free() if path[0] == "returned"]
         inputs = [n for n in self._open() if n in self.probe.inputs and self._priority(n) < 3]
@@ -128,11 +126,13 @@ class Pairing:
         is_loss = bool(self.probe.guess.named("target"))
         return {"weight": 0 if is_loss else 2, "target": 3}.get(role, 1)
 
-    def _may_be_kept(self, name: str) -> bool:
-        return name in self.probe.places or not self.returned
+    def _offered_for(self, name: str) -> list[Path]:
+        """What it returns is what the layer before it gets, whatever it keeps besides."""
+        may_be_kept = name in self.probe.places or not self.returned
+        return [path for path in self._free() if may_be_kept or path[0] == "returned"]
 
     def _fits(self, name: str, path: Path) -> bool:
-        return self.shape(name, self.written[path]) == np.shape(self.probe.values[name])
+        return bool(self.shape(name, self.written[path]) == self.probe.values[name].shape)
 
     def _take(self, name: str, path: Path | None) -> None:
         if path is not None:

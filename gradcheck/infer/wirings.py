@@ -15,6 +15,8 @@ from gradcheck.errors import UsageError
 from gradcheck.infer.guess import Guess
 
 UPSTREAM, OUTPUT, CACHE = Argument("upstream"), Argument("output"), Argument("cache")
+STORED = Argument("stored output")
+ARRAY_ROLES = ("data", "state", "target", "weight")
 
 Choice = tuple[Argument, bool]  # and whether a mismatch under it would be the layer's fault
 
@@ -26,8 +28,9 @@ def wirings(guess: Guess, run: Run, cost: Any = None) -> Iterator[Wiring]:
             raise UsageError("There is no backward. Pass it after the forward.")
         yield Wiring(outputs=position)
         return
-    wanted = [name for name in guess.subject.backward.parameters if _is_wanted(name, guess, run)]
-    for choices in itertools.product(*(_choices(name, guess, run) for name in wanted)):
+    call = _Call(guess, run.result)
+    wanted = list(filter(call.is_passed, guess.subject.backward.parameters))
+    for choices in itertools.product(*map(call.choices, wanted)):
         arguments = [argument for argument, _ in choices]
         if len(set(arguments) - {UPSTREAM}) == len(arguments) - arguments.count(UPSTREAM):
             wiring = Wiring(dict(zip(wanted, arguments)), certain=all(sure for _, sure in choices))
@@ -35,75 +38,73 @@ def wirings(guess: Guess, run: Run, cost: Any = None) -> Iterator[Wiring]:
                 yield from _with_objectives(split, guess, run, cost)
 
 
-def _is_wanted(name: str, guess: Guess, run: Run) -> bool:
-    """Whether to pass this parameter. Most that have a default keep it."""
-    subject = guess.subject
-    default = subject.backward.parameters[name].default
-    if name in subject.backward.required or name in guess.tree or supplied_role(name):
-        return True
-    if isinstance(default, bool):
-        return not default and name in names.DERIVATIVE_FLAG and subject.backward == subject.forward
-    # A loss with `dout=1` expects to end the graph.
-    is_scalar = all(np.size(part) == 1 for part in flat_outputs(run.result).values())
-    return name in names.UPSTREAM and (default is None or default == 1) and not is_scalar
+class _Call:
+    """What each parameter of the backward may stand for, given what the forward took and gave."""
 
+    def __init__(self, guess: Guess, result: Any) -> None:
+        self.guess, self.result = guess, result
+        self.forward, self.backward = guess.subject.forward, guess.subject.backward
+        arrays = [n for n in guess.tree if guess.slots[n].role in ARRAY_ROLES]
+        self.inputs = [name for name in arrays if name in self.forward.parameters]
+        self.targets = [name for name in self.inputs if guess.slots[name].role == "target"]
+        self.required = [name for name in self.backward.required if not supplied_role(name)]
+        self.chains = self.backward.name in names.BACKWARD or "back" in self.backward.name.lower()
 
-def _choices(name: str, guess: Guess, run: Run) -> list[Choice]:
-    subject = guess.subject
-    flowing = [n for n in guess.tree if n in subject.forward.parameters and _flows(n, guess)]
-    first = Argument("input", flowing[0] if flowing else None)
-    required = [n for n in subject.backward.required if not supplied_role(n)]
-    chains = subject.backward.name in names.BACKWARD or "back" in subject.backward.name.lower()
-    if subject.backward.parameters[name].default is False and name not in guess.tree:
-        return [(Argument("true"), True)]
-    if name in guess.tree:
-        own = Argument("input", name)
-        if required == [name] == flowing:  # `backward(self, x)` is often given dy as x
-            return [*[(UPSTREAM, True)] * chains, (own, True), (OUTPUT, False)]
-        if name in subject.forward.parameters or guess.named("length", "weight"):
-            return [(own, True)]
+    def is_passed(self, name: str) -> bool:
+        """Most parameters that have a default keep it."""
+        default = self.backward.parameters[name].default
+        if name in self.backward.required or name in self.guess.tree or supplied_role(name):
+            return True
+        if isinstance(default, bool):
+            return not default and name in names.DERIVATIVE_FLAG and self.backward == self.forward
+        # A loss with `dout=1` expects to end the graph.
+        is_scalar = all(np.size(part) == 1 for part in flat_outputs(self.result).values())
+        return name in names.UPSTREAM and (default is None or default == 1) and not is_scalar
+
+    def choices(self, name: str) -> list[Choice]:
+        if name in self.guess.tree:
+            return self._namesake(name)
+        if self.backward.parameters[name].default is False:
+            return [(Argument("true"), True)]
+        if name in names.CACHE and name not in self.forward.parameters:
+            bare = [*(Argument("input", each) for each in self.inputs[:1]), OUTPUT]
+            return [(CACHE, True)] if isinstance(self.result, tuple) else [(a, False) for a in bare]
+        if role := supplied_role("lr" if name == "alpha" else name):
+            return [(Argument(role), True)]
+        return self._renamed(name)
+
+    def _namesake(self, name: str) -> list[Choice]:
+        own, is_alone = (Argument("input", name), True), self.required == [name]
+        if is_alone and self.inputs == [name]:  # `backward(self, x)` is often given dy as x
+            return [*self._upstream(), own, (OUTPUT, False)]
+        if name in self.forward.parameters or self.guess.named("length", "weight"):
+            return [own]
         # With no weights to train, the y of `backward(self, y)` is more likely the output, or dy.
-        is_alone = required == [name]
-        return [(own, True), (OUTPUT, is_alone), *[(UPSTREAM, True)] * is_alone]
-    if name in names.CONTEXT and name in subject.forward.parameters:
-        return [(Argument("context"), True)]
-    if name in names.CACHE:
-        if isinstance(run.result, tuple):
-            return [(CACHE, True)]
-        return [(first, False), (OUTPUT, False)]
-    if role := supplied_role(name) or ("rate" if name == "alpha" else None):
-        return [(Argument(role), True)]  # type: ignore[arg-type]
-    return _array_choices(name, guess, flowing, required, chains, run)
+        return [own, (OUTPUT, is_alone), *self._upstream()]
 
+    def _renamed(self, name: str) -> list[Choice]:
+        unclaimed = [n for n in self.inputs if n not in self.required and n not in self.targets]
+        inputs = [(Argument("input", each), len(unclaimed) == 1) for each in unclaimed]
+        is_target = name in names.TARGET and name == min(self.required, key=names.TARGET.rank)
+        if self.targets and is_target:
+            return [(Argument("input", self.targets[0]), True)]
+        if name in names.UPSTREAM:
+            # Where it stands in place of the prediction, a loss takes that under this name.
+            mirrors = self.targets and len(inputs) == 1 and len(self.required) == len(self.inputs)
+            return [*inputs, (STORED, True), (UPSTREAM, True)] if mirrors else [(UPSTREAM, True)]
+        if isinstance(self.result, tuple) and name == self.required[-1]:
+            return [(CACHE, True), *inputs]
+        if self.targets and name in names.PREDICTION:
+            return [*inputs, (STORED, False)]
+        if name in names.OUTPUT:
+            return [(OUTPUT, True), *inputs, *self._upstream()]
+        if name in names.DATA:
+            return [*inputs, *self._upstream(), (OUTPUT, False)]
+        return [*self._upstream(), *inputs, (OUTPUT, False)]
 
-def _array_choices(
-    name: str, guess: Guess, flowing: list[str], required: list[str], chains: bool, run: Run
-) -> list[Choice]:
-    """For an array that the backward calls by another name than the forward does."""
-    targets = [n for n in flowing if guess.slots[n].role == "target"]
-    unclaimed = [n for n in flowing if n not in required and n not in targets]
-    inputs = [(Argument("input", n), len(unclaimed) == 1) for n in unclaimed]
-    if targets and name in names.TARGET and name == min(required, key=names.TARGET.rank):
-        return [(Argument("input", targets[0]), True)]
-    if name in names.UPSTREAM:
-        if targets and not inputs[1:] and len(required) == len(flowing):
-            # It stands where the prediction does, so a loss takes that under this name.
-            return [*inputs, (Argument("stored output"), True), (UPSTREAM, True)]
-        return [(UPSTREAM, True)]
-    if isinstance(run.result, tuple) and name == required[-1]:
-        return [(CACHE, True), *inputs]
-    if targets and name in names.PREDICTION:
-        return [*inputs, (Argument("stored output"), False)]
-    upstream = [(UPSTREAM, len(required) == 1)] * chains
-    if name in names.OUTPUT:
-        return [(OUTPUT, True), *inputs, *upstream]
-    if name in names.DATA or not chains:
-        return [*inputs, *upstream, (OUTPUT, False)]
-    return [*upstream, *inputs, (OUTPUT, False)]
-
-
-def _flows(name: str, guess: Guess) -> bool:
-    return guess.slots[name].role in ("data", "state", "target", "weight")
+    def _upstream(self) -> list[Choice]:
+        """For a name that does not say `dy`. Only a function called a backward may mean it."""
+        return [(UPSTREAM, len(self.required) == 1)] if self.chains else []
 
 
 def _splits(wiring: Wiring, result: Any) -> Iterator[Wiring]:

@@ -68,6 +68,13 @@ def test_a_backward_that_forgets_to_return_does_not_pass():
     assert verdict(Forgetful) == "inconclusive"
 
 
+def test_a_backward_behind_a_bare_wrapper_is_plain():
+    def wrapper(*arguments, **keywords):
+        return (lambda dy, x: dy * jac(x))(*arguments, **keywords)
+
+    assert check(fun, wrapper, inputs={"x": POINT}).verdict == "pass"
+
+
 def test_a_ufunc():
     assert verdict(np.sin, lambda dy, x: dy * np.cos(x), inputs={"x": floats("n")}) == "pass"
     assert verdict(np.sin, np.cos) == "pass"

@@ -161,6 +161,14 @@ def test_a_backward_that_overwrites_its_cached_input_is_unsafe(tmp_path):
     assert audit_spec(spec, max_examples=10).verdict == "unsafe"
 
 
+def test_named_gradients_in_a_misleading_order_do_not_pass(tmp_path):
+    right = "return dx, (dout * x_hat).sum(axis=0), dout.sum(axis=0)"
+    wrong = "dgamma, dbeta = (dout * x_hat).sum(0), dout.sum(0); return dx, dbeta, dgamma"
+    report = audit_spec(planted("cached_functions:batchnorm_forward", right, wrong, tmp_path))
+    assert report.verdict == "inconclusive"
+    assert "gamma and beta" in report.reason
+
+
 def test_a_backward_with_a_typo_is_an_error(tmp_path):
     spec = planted("objects:Softmax", "self.y * (grad -", "self.y * (gard -", tmp_path)
     assert audit_spec(spec, max_examples=10).verdict == "error"
