@@ -68,6 +68,7 @@ PARAMETER_STORE = Names(r"param(eter)?s? data value")
 # Options
 TRAINING = Names(r"(is_?|in_)?train(ing)?(_?(mode|flg|flag|phase))?")
 INFERENCE = Names(r"(is_?)?(test(ing)?|eval(uation)?|inference|predict(ing)?)(_?(mode|flg|flag))?")
+TRAINABLE = Names(r"(is_)?(train|learn)able requires_grad")
 MODE = Names(r"mode phase")
 SEED = Names(r"(random_)?seed random_state")
 GENERATOR = Names(r"rng generator")

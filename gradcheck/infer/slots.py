@@ -112,6 +112,8 @@ def _slot(need: Need, array_role: Role | None, subject: Subject, given: Inputs) 
     name, default = need.name, need.default
     if name in names.SEED:
         return Slot(name, "option", (0,))
+    if name in names.TRAINABLE:  # a frozen parameter gets no gradient, and rightly
+        return Slot(name, "option", (True,))
     if pair := mode_values(name, None if need.is_required else default, subject):
         return Slot(name, "option", (Switch(*pair),))
     if array_role and not any(need.hint is kind for kind in (int, float, str, bool)):

@@ -20,7 +20,7 @@ WHOLE_NUMBERS = [
     (names.GROUPS, (1, 2)),
     (names.AXIS, (0, 1, -1)),
 ]
-NOT_SWEPT = (names.INITIAL_VALUE, names.SEED, names.RATE, names.DERIVATIVE_FLAG)
+NOT_SWEPT = (names.INITIAL_VALUE, names.SEED, names.RATE, names.DERIVATIVE_FLAG, names.TRAINABLE)
 MEANT_FOR_ANY_RANK = re.compile(
     r"shape\[-1\]|axis=-1|\.\.\.|prod\(|reshape\(+[A-Za-z][^,]*, -1\)|flatten|ravel"
 )

@@ -75,6 +75,18 @@ def test_a_backward_behind_a_bare_wrapper_is_plain():
     assert check(fun, wrapper, inputs={"x": POINT}).verdict == "pass"
 
 
+def test_a_layer_that_is_frozen_by_default_is_checked_unfrozen():
+    class Frozen(Decayed):
+        def __init__(self, n, trainable=False):
+            super().__init__(n, weight_decay=0)
+            self.dw, self.trainable = np.zeros(n), trainable
+
+        def backward(self, dy):
+            return super().backward(dy) if self.trainable else dy * self.w
+
+    assert verdict(Frozen) == "pass"
+
+
 def test_a_ufunc():
     assert verdict(np.sin, lambda dy, x: dy * np.cos(x), inputs={"x": floats("n")}) == "pass"
     assert verdict(np.sin, np.cos) == "pass"
