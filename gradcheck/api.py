@@ -3,12 +3,12 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from gradcheck.engine import audit_spec, check_spec, replay_spec
+from gradcheck.engine.gradient import gradient_of
 from gradcheck.errors import GradientError, UsageError
 from gradcheck.example import Example
 from gradcheck.layer import Array
 from gradcheck.report import Report
-from gradcheck.search import audit_spec, check_spec, replay_spec
-from gradcheck.search.gradient import gradient_of
 from gradcheck.spec import Spec
 
 

@@ -82,11 +82,12 @@ class Conditions:
             yield from self._zeros_and_ties(editable)
             for name, region in itertools.product(editable, REGIONS):
                 yield from self._bounds(name, region, is_gradual)
-        yield from self._shorter(4, math.inf)
-        if not generic_passes:  # these change the values, so would wipe out a trigger among them
+        # Another length has other values, and so may merely wipe out a trigger among them.
+        yield from self._shorter(17 if generic_passes else 4, math.inf)
+        if not generic_passes:
             yield from self._upstream()
             yield from self._other_lengths()
-        yield from self._shorter(2, 3)
+            yield from self._shorter(2, 3)
         for name in editable:
             yield Condition(f"{name} > 0", self._on_values([name], lambda x: _nonzero(abs(x))))
             yield Condition(f"{name} < 0", self._on_values([name], lambda x: -_nonzero(abs(x))))

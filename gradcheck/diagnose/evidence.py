@@ -1,6 +1,7 @@
 """The true gradient beside the user's, at the entries that can be afforded."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from gradcheck.judge.trial import Trial, try_gradients
 from gradcheck.layer import Array
 from gradcheck.oracle.point import NO_CLAIM, Direction, Slope, dot, unit
 from gradcheck.oracle.screen import Screen
+from gradcheck.precise import Leak
 from gradcheck.report import Mismatch
 
 WHOLE = 256  # entries; a larger gradient is sampled
@@ -84,7 +86,9 @@ class Evidence:
         """What each element of the one output adds to an entry's true gradient."""
         if not self._screen_is_sound or len(self.trial.outputs) > 1:
             return None
-        return Screen(self.panel.point).terms({self.name: unit(self.x, entry)})[0]
+        with suppress(Leak):
+            return Screen(self.panel.point).terms({self.name: unit(self.x, entry)})[0]
+        return None
 
     def mismatch(self) -> tuple[Mismatch, float] | None:
         """The worst entry as the judge confirms it, and the gradient's relative error."""

@@ -84,9 +84,17 @@ def _factor(case: Evidence) -> Iterator[str]:
         return
     for name, value in _quantities(case).items():
         if case.matches(case.yours / value):
-            yield f"too large by a factor of {name}: a division by it is missing"
+            yield (
+                f"too large by a factor of {name}: a division by it is missing"
+                if value > 1
+                else f"a division by {name} is missing"
+            )
         if case.matches(case.yours * value):
-            yield f"too small by a factor of {name}"
+            yield (
+                f"too small by a factor of {name}"
+                if value > 1
+                else f"a factor of {name} is missing"
+            )
         if value > 1 and case.matches(case.yours * value / (value - 1)):
             yield f"divided by {name} in place of {name} - 1"
         if value > 1 and case.matches(case.yours * (value - 1) / value):

@@ -99,6 +99,7 @@ def _without_fault(reading: Reading) -> Finding | None:
 
 def _at_kink(reading: Reading) -> Finding | None:
     """One kink bounds the chain rule by its two slopes. Several bound nothing."""
+    reading.panel.history.has_kinks = True
     if reading.slope.split_ties != 1:
         return KINK
     return Finding("subgradient") if reading.excess <= reading.tolerance else None

@@ -94,7 +94,10 @@ class Judge:
                 raise Stopped("inconclusive", "the reference raised, or is not finite", example)
             outputs = [np.asarray(y, float) for y in plain]
         layer = problem.reference or problem.layer
-        point = Point(layer, example, domains, outputs, self.history.interpreter)
+        # A long axis may make mpmath's work cubic. Richardson differences then step in.
+        size = sum(x.size for x in (*trial.gradients.values(), *outputs))
+        budget = 200 * size if screen and size > 200 else math.inf
+        point = Point(layer, example, domains, outputs, self.history.interpreter, budget)
         return Panel(problem.layer, point, trial.dtype, self.history, screen)
 
     def _contract(self, trial: Trial, panel: Panel, names: list[str]) -> Judgement | None:

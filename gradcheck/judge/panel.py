@@ -13,15 +13,16 @@ from gradcheck.oracle.differences import Differences
 from gradcheck.oracle.point import SINGULAR, Claim, Direction, Oracle, Point, Pole, Slope
 from gradcheck.oracle.richardson import Richardson
 from gradcheck.oracle.screen import Screen
-from gradcheck.precise import Interpreter, Leak
+from gradcheck.precise import Interpreter, Leak, OverBudget
 from gradcheck.spec.dtypes import coarsest, epsilon
 
 
 @dataclass
 class History:
-    """What earlier examples taught about running one layer precisely."""
+    """What earlier examples taught about one layer."""
 
     interpreter: Interpreter = field(default_factory=Interpreter)
+    has_kinks: bool = False
     screen_fails: bool = False
     forward_leak: str = ""
     backward_leak: str | None = None  # None until it has been tried
@@ -41,6 +42,7 @@ class Panel:
         self.precision = precision_of(dtype)
         self.forward_error = 0.0
         self.narrowing = ""  # a dtype that the backward rounds through, and the forward does not
+        self.formula_is_undefined = False  # in mpmath, as at 0 / 0
         self._noted: Oracle | None = None
 
     def screened(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope | None:
@@ -62,7 +64,8 @@ class Panel:
         except Pole:
             return SINGULAR
         except Leak as leak:
-            self.history.forward_leak = self.history.forward_leak or str(leak)
+            if not isinstance(leak, OverBudget):
+                self.history.forward_leak = self.history.forward_leak or str(leak)
             self.judge = Richardson(self.point)
             slope = self.judge.slope(direction, claim, inward)
         if self._noted is not self.judge:
@@ -99,7 +102,10 @@ class Panel:
             return None
         try:
             gradients, dtype = Differences(replace(self.point, layer=self.layer)).exact_gradients()
+        except OverBudget:
+            return None
         except Pole:
+            self.formula_is_undefined = True
             return None
         except Leak as leak:
             self.history.backward_leak = str(leak)
@@ -111,6 +117,7 @@ class Panel:
             gradients[name].shape == x.shape and np.isfinite(gradients[name]).all()
             for name, x in self.point.values.items()
         )
+        self.formula_is_undefined = not usable
         return gradients if usable else None
 
     @property

@@ -48,6 +48,10 @@ class Reading:
         return relative + 4 * self.slope.error + precision.smallest * precision.agreement
 
     @property
+    def unexplained(self) -> float:
+        return self.excess - self.tolerance
+
+    @property
     def is_kink(self) -> bool:
         return self.slope.gap > self.panel.precision.agreement * self.scale + 4 * self.slope.error
 

@@ -1,12 +1,17 @@
 """Whether a mismatch is honest rounding, lost digits or a wrong formula."""
 
 import itertools
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+
+import numpy as np
 
 from gradcheck.judge.finding import MICROSCOPIC, NEGLIGIBLE, UNRESOLVED, Finding, unjudged
 from gradcheck.judge.reading import Reading, claim_of
 from gradcheck.judge.surroundings import nearby_slopes, nudge_effects, term_sizes
+from gradcheck.layer import Array
+from gradcheck.oracle.point import norm
 from gradcheck.oracle.richardson import Richardson
 
 BLIND = 0.1  # a comparison that allows this relative error shows nothing
@@ -35,13 +40,14 @@ def excuse(reading: Reading) -> Finding | None:
     formula_allowed = _formula_agrees(reading)
     if formula_allowed is None and panel.exact_gradients is not None:
         return _approximation(reading)
-    relative = precision.agreement if formula_allowed is None else precision.stability
+    relative = precision.agreement if formula_allowed is None else _stability(reading)
     relative *= max(1, panel.forward_error / precision.epsilon)
     # A backward may reuse the rounded output. That costs it a whole slope only if the slope is too
     # small to change the output's last bit.
     from_output = 0 if panel.narrowing else relative * reading.output_scale
-    last_bit = min(from_output, 2 * precision.epsilon * reading.output_scale)
-    sizes = (reading.scale + term for term in itertools.chain([0], term_sizes(reading)))
+    last_bit = min(from_output, precision.epsilon / 2 * reading.output_scale)
+    wanted = (reading.unexplained - from_output) / (relative + reading.rtol) - reading.scale
+    sizes = (reading.scale + term for term in itertools.chain([0], term_sizes(reading, wanted)))
     granted = _first_to_cover(
         reading,
         (
@@ -49,6 +55,7 @@ def excuse(reading: Reading) -> Finding | None:
             for size in sizes
         ),
         [min(precision.underflow, precision.epsilon) * reading.length],
+        [_noise_about_zero(reading)] if formula_allowed and _cancels(reading) else [],
         nudge_effects(reading, max(precision.agreement / 4, precision.epsilon), thorough=True),
     )
     if granted is None:
@@ -66,16 +73,21 @@ def accusation(reading: Reading) -> Finding:
     error = reading.excess / reading.scale
     if _is_microscopic(reading):
         return unjudged(MICROSCOPIC)
-    if panel.exact_gradients is None:
-        return Finding("wrong", error)
-    if _formula_agrees(reading) is not None:
-        if panel.narrowing:
-            return Finding("wrong", error, reason=f"the backward rounds through {panel.narrowing}")
+    if (exact := panel.exact_gradients) is None:
+        return Finding("unstable" if panel.formula_is_undefined else "wrong", error)
+    formula_agrees = _formula_agrees(reading) is not None
+    if formula_agrees and panel.narrowing:
+        return Finding("wrong", error, reason=f"the backward rounds through {panel.narrowing}")
+    # A formula that loses most of its digits may lose those of mpmath too.
+    is_noisy = _noise(reading, exact) > max(
+        reading.excess / 1000, 1000 * precision.stability * reading.scale
+    )
+    if formula_agrees or (is_noisy and not panel.narrowing and not _cancels(reading)):
         return Finding("unstable", error)
     # A clip far out in a tail, or a rounded constant, changes the formula but no result.
     # Only a gradient that cancels to zero may be measured against the other gradients.
-    cancels = abs(reading.slope.value) < reading.excess / 1000
-    terms = term_sizes(reading) if cancels else nearby_slopes(reading)
+    probe = term_sizes if _cancels(reading) else nearby_slopes
+    terms = probe(reading, reading.unexplained / precision.agreement)
     granted = _first_to_cover(
         reading,
         (precision.agreement * term for term in terms),
@@ -96,19 +108,48 @@ def _formula_agrees(reading: Reading) -> float | None:
     """The error allowed to the backward in high precision, if it stays within that."""
     if (exact := reading.panel.exact_gradients) is None:
         return None
-    direction = reading.direction
-    formula = replace(reading, claim=claim_of(exact, direction))
+    formula = replace(reading, claim=claim_of(exact, reading.direction))
     # Its constants are still rounded, which costs about as much as the native run's rounding.
-    noise = claim_of({name: reading.gradients[name] - exact[name] for name in direction}, direction)
-    allowed = formula.tolerance + 4 * noise.size + EXACT_ROUNDING * reading.output_scale
+    allowed = formula.tolerance + 4 * _noise(reading, exact) + EXACT_ROUNDING * reading.output_scale
     return allowed if formula.excess <= allowed else None
+
+
+def _stability(reading: Reading) -> float:
+    """Products of large inputs, such as attention scores, cost digits in any backward."""
+    precision = reading.panel.precision
+    scaled = precision.stability * min(_magnitude(reading), 1e9) ** 2
+    return max(precision.stability, min(scaled, float(precision.epsilon**0.4)))
+
+
+def _magnitude(reading: Reading) -> float:
+    values = reading.panel.point.finite_values.values()
+    return max(float(np.abs(x).max(initial=1)) for x in values)
+
+
+def _noise(reading: Reading, exact: Mapping[str, Array]) -> float:
+    """What rounding did to the backward."""
+    errors = {name: reading.gradients[name] - exact[name] for name in reading.direction}
+    return claim_of(errors, reading.direction).size
+
+
+def _cancels(reading: Reading) -> bool:
+    """Whether the truth is zero, beside the mismatch."""
+    return abs(reading.slope.value) < reading.excess / 1000
+
+
+def _noise_about_zero(reading: Reading) -> float:
+    """Where the forward is flat, no probe can see the terms that cancel. Allow half the digits."""
+    point = reading.panel.point
+    size = max(map(norm, point.dy)) * _magnitude(reading) * reading.length
+    return math.sqrt(reading.panel.precision.epsilon) * size
 
 
 def _approximation(reading: Reading) -> Finding | None:
     """A formula that is within the user's `rtol` of the slopes nearby, as in a tail."""
     if not reading.rtol:
         return None
-    granted = _first_to_cover(reading, (reading.rtol * slope for slope in nearby_slopes(reading)))
+    nearby = nearby_slopes(reading, reading.unexplained / reading.rtol)
+    granted = _first_to_cover(reading, (reading.rtol * slope for slope in nearby))
     if granted is None:
         return None
     allowed = reading.tolerance + granted
@@ -122,5 +163,5 @@ def _is_blind(reading: Reading, allowed: float) -> bool:
 
 def _first_to_cover(reading: Reading, *allowances: Iterable[float]) -> float | None:
     """The allowances are costly, and computed only until one suffices."""
-    needed = reading.excess - reading.tolerance
+    needed = reading.unexplained
     return next((extra for extra in itertools.chain(*allowances) if extra >= needed), None)

@@ -7,44 +7,48 @@ import numpy as np
 
 from gradcheck.judge.directions import signed_like
 from gradcheck.judge.reading import Reading
-from gradcheck.oracle.point import Claim, Direction, Point
+from gradcheck.oracle.point import Claim, Direction
 
 
-def term_sizes(reading: Reading) -> Iterator[float]:
+def term_sizes(reading: Reading, wanted: float) -> Iterator[float]:
     """Estimates of the terms that the gradient is made of, the cheapest first.
 
     A saturated unit or a normalised pair has a tiny gradient made of large terms, and rounds like
     those terms. Their size shows in how fast the output changes once a step is long enough.
+    Probes that could not possibly show a size as large as `wanted` are skipped.
     """
     yield reading.gradient_scale
-    yield from nearby_slopes(reading)
+    yield from nearby_slopes(reading, wanted)
     # An input with no effect, such as a bias before centring, shares the terms of another.
-    point, eps = reading.panel.point, reading.panel.precision.epsilon
+    point = reading.panel.point
     for name, direction in signed_like(point.values, point.example.seed).items():
-        if name not in reading.direction and direction.size:
-            yield from (reading.length * s for s in _secants(point, {name: direction / 2}, eps))
+        if direction.size:
+            yield from _secants(reading, {name: direction / 2}, wanted)
 
 
-def nearby_slopes(reading: Reading) -> Iterator[float]:
+def nearby_slopes(reading: Reading, wanted: float) -> Iterator[float]:
     """Secants of every length along the direction."""
     direction = {name: part / reading.length for name, part in reading.direction.items()}
-    secants = _secants(reading.panel.point, direction, reading.panel.precision.epsilon)
-    return (reading.length * secant for secant in secants)
+    return _secants(reading, direction, wanted)
 
 
-def _secants(point: Point, direction: Direction, eps: float) -> Iterator[float]:
+def _secants(reading: Reading, direction: Direction, wanted: float) -> Iterator[float]:
+    point, eps = reading.panel.point, reading.panel.precision.epsilon
     values = {name: point.finite_values[name] for name in direction}
     extent = max(np.abs(x).max() for x in values.values())
     # Growth past the outputs' own scale, as of exp, says nothing about the terms at the point.
     caps = [max(1, 4 * np.abs(y).max(initial=0)) for y in point.outputs]
+    ceiling = point.weigh(map(np.asarray, caps)) * reading.length
 
     def secant(towards: Direction, radius: float) -> float:
+        if ceiling < wanted * abs(radius):
+            return 0.0
         outputs = point.nearby_outputs(point.stepped({k: radius * v for k, v in towards.items()}))
         rises = (
             np.clip(np.abs(y - y0) - 4 * eps * np.abs(y0), 0, cap)
             for y, y0, cap in zip(outputs or (), point.outputs, caps)
         )
-        return point.weigh(rises) / abs(radius)
+        return point.weigh(rises) * reading.length / abs(radius)
 
     radii = [2 * max(extent, 1) / 4**k for k in range(14)]
     if extent:

@@ -46,13 +46,16 @@ def _is_smooth_by_chance(reading: Reading) -> bool:
     """Whether kinks cancel only for these very weights, as they can in a ReLU network."""
     panel, point = reading.panel, reading.panel.point
     factors = signed_like(point.values, point.example.seed)
+    keeps_the_tie = False
     for name, sign in itertools.product(point.values, (1, -1)):
         change = point.finite_values[name] * (sign * factors[name] / 1.5 - 1)
         twin = point.at(point.stepped({name: change}))
         slope = panel.elsewhere(twin, reading.direction, NO_CLAIM, quick=True)
         if slope.gap > _noise(slope):
             return True
-    return False
+        keeps_the_tie = keeps_the_tie or slope.split_ties != 0
+    # A tie that needs every input just so is a coincidence, in a layer known to have true kinks.
+    return panel.history.has_kinks and not keeps_the_tie and reading.slope.split_ties != 1
 
 
 def _noise(slope: Slope) -> float:

@@ -76,6 +76,7 @@ class Point:
     domains: Mapping[str, Floats]  # of the differentiated inputs
     outputs: list[Array]  # of the native run
     interpreter: Interpreter
+    budget: float = math.inf  # the numbers that one run in mpmath may compute
 
     @cached_property
     def dy(self) -> list[Array]:
@@ -160,7 +161,8 @@ class Point:
 
     def _interpret(self, arithmetic: Any, body: Any) -> Any:
         try:
-            return self.interpreter.run(arithmetic, body, self._rehearse)
+            budget = self.budget if isinstance(arithmetic, Multiprecision) else math.inf
+            return self.interpreter.run(arithmetic, body, self._rehearse, budget)
         except Leak:
             raise
         except (np.linalg.LinAlgError, ZeroDivisionError) as failure:

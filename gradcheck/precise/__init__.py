@@ -11,7 +11,14 @@ from gradcheck.precise.complexstep import ComplexStep
 from gradcheck.precise.interpreter import Interpreter
 from gradcheck.precise.multiprecision import Multiprecision
 from gradcheck.precise.table import OPERATIONS
-from gradcheck.precise.watch import Leak, Observations, Unsupported, active, observations
+from gradcheck.precise.watch import (
+    Leak,
+    Observations,
+    OverBudget,
+    Unsupported,
+    active,
+    observations,
+)
 
 __all__ = [
     "OPERATIONS",
@@ -22,6 +29,7 @@ __all__ = [
     "Lifted",
     "Multiprecision",
     "Observations",
+    "OverBudget",
     "Unsupported",
     "active",
     "constant",

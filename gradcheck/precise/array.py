@@ -12,7 +12,7 @@ import numpy as np
 from gradcheck.layer import Array
 from gradcheck.precise import bytecode
 from gradcheck.precise.table import OPERATIONS, Rule, call, name_of
-from gradcheck.precise.watch import active, leak, note_precision, unsupported
+from gradcheck.precise.watch import active, leak, note_precision, note_work, unsupported
 
 if TYPE_CHECKING:
     from gradcheck.precise.arithmetic import Arithmetic
@@ -51,6 +51,8 @@ class Lifted:
         if dtype is not FLOAT64 and self.origin.varies:
             note_precision(dtype)
         if type(data) is np.ndarray:
+            if data.size > 100 and data.base is None:
+                note_work(data.size)
             return LiftedArray(data, dtype, self.arithmetic, self.origin)
         cell = np.empty((), self.data.dtype)
         cell[()] = data

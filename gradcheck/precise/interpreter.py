@@ -3,6 +3,7 @@
 import builtins
 import contextlib
 import gc
+import math
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -28,15 +29,20 @@ class Interpreter:
         self._studied: set[tuple[int, CodeType]] = set()
 
     def run(
-        self, arithmetic: Arithmetic, body: Callable[[], T], rehearsal: Callable[[], object]
+        self,
+        arithmetic: Arithmetic,
+        body: Callable[[], T],
+        rehearsal: Callable[[], object],
+        budget: float = math.inf,
     ) -> tuple[T, Observations]:
         """Call `body`, which lifts its inputs and calls the layer, until it runs without a leak.
 
         `rehearsal` runs the same code natively, to show which names it uses. Raises `Leak` if
-        precision is lost and there is nothing left to swap.
+        precision is lost and there is nothing left to swap, or if it computes more than `budget`
+        numbers.
         """
         while True:
-            run = Run(arithmetic)
+            run = Run(arithmetic, budget)
             try:
                 result = self._attempt(run, body)
             except Exception:

@@ -26,6 +26,10 @@ class Unsupported(Leak):
     """The arithmetic has no sound rule for an operation."""
 
 
+class OverBudget(Leak):
+    """The run computed more numbers than it was allowed to."""
+
+
 @dataclass(slots=True)
 class Observations:
     coarsest: np.dtype[Any] | None = None  # of the dtypes below float64 that held a lifted value
@@ -37,6 +41,7 @@ class Observations:
 @dataclass(slots=True)
 class Run:
     arithmetic: "Arithmetic"
+    budget: float  # the numbers that it may still compute, counted in large arrays only
     observations: Observations = field(default_factory=Observations)
     leak: Leak | None = None  # the first, kept in case the user's code swallows it
     leak_stack: list[FrameType] = field(default_factory=list)
@@ -70,6 +75,13 @@ def leak(cause: str, kind: type[Leak] = Leak) -> Leak:
 
 def unsupported(what: str) -> Leak:
     return leak(f"there is no precise rule for {what}", Unsupported)
+
+
+def note_work(numbers: int) -> None:
+    if run := RUN.get():
+        run.budget -= numbers
+        if run.budget < 0:
+            raise leak("the precise run would take too long", OverBudget)
 
 
 def note_precision(dtype: np.dtype[Any]) -> None:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import gradcheck.search.auditing  # noqa: F401 - loaded once here, and not again in every fork
+import gradcheck.engine.auditing  # noqa: F401 - loaded once here, and not again in every fork
 from gradcheck.codec import decode_example, encode_example
 from gradcheck.discover import Config, Found
+from gradcheck.engine import audit_spec
 from gradcheck.example import Example
 from gradcheck.report import Report
-from gradcheck.search import audit_spec
 
 
 def audit_layer(

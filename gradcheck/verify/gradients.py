@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from gradcheck.engine import check_spec
 from gradcheck.layer import Array
 from gradcheck.reference import Feedforward, Module, Network, Residual
 from gradcheck.report import Report
-from gradcheck.search import check_spec
 from gradcheck.spec import Spec
 from gradcheck.strategies import FeedforwardCase, NetworkCase
 

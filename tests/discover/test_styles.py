@@ -7,7 +7,7 @@ import pytest
 
 from gradcheck.adapters import adapt
 from gradcheck.discover import find, modules
-from gradcheck.search import audit_spec
+from gradcheck.engine import audit_spec
 
 STYLES = Path(__file__).parent / "styles"
 

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import strategies as st
 
 from gradcheck import audit, check, floats
+from tests.engine.chains import chain
 from tests.engine.layers import VECTOR, compiled, report_of
 
 
@@ -124,6 +125,12 @@ def test_saturated_float32_units_with_large_weights_pass():
     shapes = {"x": "batch n", "w": "n k", "v": "k m"}
     inputs = {name: floats(dims, dtype="float32") for name, dims in shapes.items()}
     assert 1e-6 < audit(forward, backward, inputs=inputs).sensitivity < 1e-4
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("seed", range(10))
+def test_random_chains_of_textbook_layers_pass(seed, dtype):
+    assert audit(chain(seed, dtype), seed=seed).judged > 50
 
 
 def test_the_working_precision_is_the_forwards_own():

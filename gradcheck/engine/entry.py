@@ -8,6 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from gradcheck.adapters import adapt
+from gradcheck.engine.checking import check_problem
+from gradcheck.engine.tally import Tally
 from gradcheck.errors import UsageError
 from gradcheck.example import Example
 from gradcheck.judge.judge import Judge
@@ -15,9 +17,7 @@ from gradcheck.judge.trial import REFUSED
 from gradcheck.layer import Problem, Unjudgeable
 from gradcheck.oracle.native import preserved_state
 from gradcheck.report import STRONGEST_FIRST, WORST_FIRST, Report
-from gradcheck.search.checking import check_problem
 from gradcheck.search.landmarks import numbers_in
-from gradcheck.search.tally import Tally
 from gradcheck.spec import Spec
 
 
@@ -30,7 +30,7 @@ def audit_spec(
     screen: bool = True,
 ) -> Report:
     """Search for a fault, starting with the stored examples in `replay`."""
-    from gradcheck.search.auditing import audit_problem  # `check` has no need of Hypothesis
+    from gradcheck.engine.auditing import audit_problem  # `check` has no need of Hypothesis
 
     if not isinstance(max_examples, int) or max_examples < 1:
         raise UsageError(f"max_examples is {max_examples!r}. Give a whole number of at least 1.")
@@ -52,8 +52,8 @@ def check_spec(
 
 def replay_spec(spec: Spec, example: Example) -> Report:
     """Judge one stored example."""
+    from gradcheck.engine.stored import judge_stored
     from gradcheck.search.building import Builder
-    from gradcheck.search.stored import judge_stored
 
     def replay(problem: Problem) -> Report:
         tally = Tally(judge := Judge(problem))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradcheck.adapters import adapt, plain
+from gradcheck.engine.checking import given_example
 from gradcheck.errors import UsageError
 from gradcheck.frameworks import framework_of
 from gradcheck.judge.judge import FREE
@@ -17,7 +18,6 @@ from gradcheck.oracle.differences import Differences
 from gradcheck.oracle.point import NO_CLAIM, Point, unit
 from gradcheck.oracle.richardson import Richardson
 from gradcheck.precise import Interpreter, Leak
-from gradcheck.search.checking import given_example
 from gradcheck.spec import Spec
 
 MAX_ENTRIES = 10_000  # the cost grows with the square of this

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from gradcheck.diagnose import explain
 from gradcheck.diagnose.survey import Survey
+from gradcheck.engine.stored import judge_stored
+from gradcheck.engine.tally import Tally
 from gradcheck.example import Example
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.trial import Stopped
@@ -14,8 +16,6 @@ from gradcheck.search.building import Builder, Recipe
 from gradcheck.search.limits import elements
 from gradcheck.search.plan import Plan
 from gradcheck.search.shrink import Shrinker
-from gradcheck.search.stored import judge_stored
-from gradcheck.search.tally import Tally
 
 ATTEMPTS = 4  # times the budget, when examples fall outside the forward's domain
 UNSCREENED = 12  # one small example in this many goes straight to mpmath
@@ -42,7 +42,7 @@ def audit_problem(
     for recipe in itertools.islice(plan, ATTEMPTS * max_examples):
         judgement = _judge(recipe, builder, tally, screen)
         tally.add(judgement)
-        if judgement.method == "mpmath" and _is_past_the_screen(judgement, judge):
+        if judgement.is_fault or _is_past_the_screen(judgement, judge):
             builder.elements = UNSCREENED_ELEMENTS
         in_domain += judgement.trial is not None or judgement.verdict != "inconclusive"
         # A lesser fault does not end the search, since it may hide a wrong formula.
@@ -67,7 +67,8 @@ def _judge(recipe: Recipe, builder: Builder, tally: Tally, screen: bool) -> Judg
 
 
 def _is_past_the_screen(judgement: Judgement, judge: Judge) -> bool:
-    return judge.history.screen_fails or elements(judgement.example) > 2000
+    is_large = elements(judgement.example) > 2000
+    return judgement.method == "mpmath" and (is_large or judge.history.screen_fails)
 
 
 def _examples(plan: Plan, builder: Builder) -> Iterator[Example]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradcheck import frameworks
 from gradcheck.adapters.flat import flat_outputs
+from gradcheck.engine.tally import Tally
 from gradcheck.errors import UsageError
 from gradcheck.example import Example
 from gradcheck.judge.directions import signed
@@ -15,7 +16,6 @@ from gradcheck.layer import Array, Problem
 from gradcheck.oracle import native
 from gradcheck.report import Report
 from gradcheck.search.limits import elements, refuse_if_too_large
-from gradcheck.search.tally import Tally
 from gradcheck.spec.declarations import Declaration
 
 SMALL = 500  # inputs; up to this mpmath judges alone, and a second dy costs next to nothing
