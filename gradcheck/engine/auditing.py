@@ -11,6 +11,7 @@ from gradcheck.example import Example
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.trial import Stopped
 from gradcheck.layer import Problem
+from gradcheck.oracle.screen import Screen
 from gradcheck.report import Report
 from gradcheck.search.building import Builder, Recipe
 from gradcheck.search.limits import elements
@@ -51,6 +52,11 @@ def audit_problem(
     if tally.fault is None or tally.fault is replayed_fault:
         return tally.explained()
     smallest = Shrinker(judge, builder, tally.fault).shrink()
+    if smallest.method == Screen.name and elements(smallest.example) <= AFFORDABLE:
+        confirmed = judge(
+            smallest.example, screen=False
+        )  # that the values of an `unsafe` are right
+        smallest = confirmed if confirmed.verdict == smallest.verdict else smallest
     survey = Survey(judge, builder, plan.options, _examples(plan, builder), tally.fault)
     return explain(tally.report(), judge, [smallest, tally.fault], survey)
 

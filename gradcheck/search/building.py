@@ -133,6 +133,7 @@ class Builder:
             blank = self.at_sizes(Recipe(example.seed, sizes, options=chosen), sizes)
         except Stopped:
             return None
+        blank = self._legible(blank)
         indices = {k: d for k, d in self.problem.inputs.items() if isinstance(d, Indices)}
         kept = {}
         for name in (*self.editable(blank), *indices):
@@ -151,6 +152,12 @@ class Builder:
             )
             return replace(altered, dy=tuple(dy)) if len(outputs) == len(example.dy) else altered
         return altered
+
+    def _legible(self, example: Example) -> Example:
+        """With two decimals, where bounds allow, since a report may show these values."""
+        arrays = {name: example.inputs[name] for name in self.editable(example)}
+        short = {k: np.where(abs(x) > 0.01, np.round(x, 2), x) for k, x in arrays.items()}
+        return self.with_values(example, short) or example
 
     def _derive(self, inputs: dict[str, Any], sizes: Mapping[str, int]) -> None:
         for name, declared in self.problem.inputs.items():
