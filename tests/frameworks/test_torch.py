@@ -168,6 +168,18 @@ def through_a_pointer(x):
     return y
 
 
+@pytest.mark.parametrize("backward", [lambda dy, x: dy * x.cos(), lambda dy, x: dy])
+def test_an_unseen_write_in_place_is_never_misjudged(backward):
+    def forward(x):
+        y = x.clone()
+        with torch._C.DisableTorchFunction():
+            np.sin(y.numpy(), out=y.numpy())
+        return y
+
+    report = checked(function(forward, backward), inputs={"x": torch.ones(2).double()})
+    assert report.verdict == "inconclusive" or report.method == "richardson"
+
+
 @pytest.mark.parametrize(
     ("forward", "named"),
     [
@@ -175,6 +187,7 @@ def through_a_pointer(x):
         (lambda x: x.new_tensor(x.tolist()).sin(), ".tolist()"),
         (lambda x: (x - (low := x.min().item()) + low).sin(), "float"),
         (through_a_pointer, "compiled code"),
+        (lambda x: (through_a_pointer(x) + x.sin()) / 2, "compiled code"),
     ],
 )
 def test_an_escape_falls_back_openly(forward, named):

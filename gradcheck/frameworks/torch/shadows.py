@@ -28,7 +28,11 @@ class Shadows:
         """Lifted for any float tensor, and native for integers and booleans."""
         if (shadow := self.memory.get(tensor.untyped_storage())) is None:
             values = to_array(tensor)
-            return constant(widened(values)) if is_inexact(tensor) else values
+            if not is_inexact(tensor):
+                return values
+            if tensor.ndim and np.isnan(values).any():  # a lone NaN may be a literal
+                raise unsupported("compiled code")
+            return constant(widened(values))
         view = shadow.view(tensor)
         if tensor.is_complex():
             return view[..., 0] + view[..., 1] * (-1j if tensor.is_conj() else 1j)
