@@ -117,7 +117,7 @@ class Evidence:
         for group in (*groups, together, direction):
             moved = {name: np.where(group[name] != 0, g, 0) for name, g in gradients.items()}
             yours, slope = claim_of(moved, group).value, self.panel.slope(group, NO_CLAIM)
-            true = float(np.clip(yours, *sorted((slope.left, slope.right))))
+            true = sorted((slope.left, slope.right, yours))[1]
             true = true if math.isfinite(yours) else slope.value
             error = _relative(yours, true, abs(true))
             is_telling = _is_smooth(slope) or slope.split_ties == 1

@@ -45,7 +45,7 @@ class Survey:
         generic_passes = not any(map(self._error, filter(None, map(self._generic, (1, 2, 3)))))
         for condition in conditions.candidates(generic_passes, self.failure.verdict == "unstable"):
             nearest = condition.impose(failing[0])
-            judgement = nearest and self.judge.again(nearest, None)
+            judgement = nearest and self.judge.again(nearest)
             if judgement and judgement.verdict == "pass" and self._holds(condition, failing):
                 return condition.text, judgement.example
         return "", None
@@ -57,7 +57,7 @@ class Survey:
             map(condition.impose, (*failing[1:], *self._witnesses)),
         )
         tried = telling = 0
-        for judgement in filter(None, (e and self.judge.again(e, None) for e in examples)):
+        for judgement in filter(None, map(self.judge.again, filter(None, examples))):
             if judgement.is_fault:
                 return False
             tried += 1
@@ -66,7 +66,7 @@ class Survey:
         return telling >= max(3, tried / 4)
 
     def _error(self, example: Example) -> float:
-        judgement = self.judge.again(example, None)
+        judgement = self.judge.again(example)
         return (judgement.error or 1.0) if judgement and judgement.is_fault else 0.0
 
     def _generic(self, step: int) -> Example | None:

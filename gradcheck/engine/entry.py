@@ -116,7 +116,8 @@ def _name(target: Any) -> str:
 
 def _location(spec: Spec) -> str:
     """Where the backward is written, or else the forward."""
-    for target in (spec.backward, getattr(spec.forward, "backward", None), spec.forward):
+    targets: list[Any] = [spec.backward, getattr(spec.forward, "backward", None), spec.forward]
+    for target in targets:
         with suppress(AttributeError, ValueError):
             code = inspect.unwrap(getattr(target, "func", target)).__code__
             return f"{code.co_filename}:{code.co_firstlineno}"

@@ -76,7 +76,7 @@ class Judge:
             judgement = replace(judgement, verdict="unsafe", reason=reason)
         return replace(judgement, trial=trial, panel=panel)
 
-    def again(self, example: Example, failure: Judgement | None) -> Judgement | None:
+    def again(self, example: Example, failure: Judgement | None = None) -> Judgement | None:
         """Judge a relative of a failing example, on the gradients at fault. None if dy misfits."""
         try:
             return self(example, only=tuple((failure and failure.direction) or ()))

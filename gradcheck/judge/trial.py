@@ -118,7 +118,7 @@ def _run_backward(
 
 def _as_gradient(returned: Mapping[str, Any], name: str, example: Example) -> Array:
     if returned.get(name) is None:
-        return np.zeros_like(example.inputs[name])
+        return np.zeros(example.inputs[name].shape)
     gradient = np.asarray(returned[name])
     if not (is_real(gradient.dtype) or gradient.dtype.kind in "biu"):
         raise BrokenContract(

@@ -2,21 +2,22 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from gradcheck.example import Example
 from gradcheck.layer import Array, Inputs, Layer
 from gradcheck.oracle import native
-from gradcheck.precise import ComplexStep, Interpreter, Leak, Multiprecision, Observations, constant
+from gradcheck.precise import Arithmetic, Interpreter, Leak, Multiprecision, Observations, constant
 from gradcheck.spec.declarations import Floats
 from gradcheck.spec.dtypes import is_real
 
+T = TypeVar("T")
 Direction: TypeAlias = Mapping[str, Array]
 
 
@@ -123,7 +124,7 @@ class Point:
         return replace(self, example=example)
 
     def run_lifted(
-        self, arithmetic: ComplexStep | Multiprecision, direction: Direction, step_bits: int = 0
+        self, arithmetic: Arithmetic, direction: Direction, step_bits: int = 0
     ) -> tuple[list[Any], Observations]:
         """The forward at x + direction * 2**-step_bits."""
 
@@ -147,7 +148,7 @@ class Point:
 
         return self._interpret(arithmetic, pull_back)
 
-    def _lifted(self, arithmetic: Any, direction: Direction, step_bits: int) -> Inputs:
+    def _lifted(self, arithmetic: Arithmetic, direction: Direction, step_bits: int) -> Inputs:
         inputs = {}
         for name, value in self.example.inputs.items():
             # A random mask may be drawn in memory order, so that order must be the native run's.
@@ -159,7 +160,7 @@ class Point:
                 inputs[name] = _as_constant(native.fresh(value, layout))
         return inputs
 
-    def _interpret(self, arithmetic: Any, body: Any) -> Any:
+    def _interpret(self, arithmetic: Arithmetic, body: Callable[[], T]) -> tuple[T, Observations]:
         try:
             budget = self.budget if isinstance(arithmetic, Multiprecision) else math.inf
             return self.interpreter.run(arithmetic, body, self._rehearse, budget)

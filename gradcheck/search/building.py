@@ -221,8 +221,9 @@ def _representable_span(declared: Floats) -> tuple[float, float]:
 def _overlaid(blank: Array, old: Array | None, offsets: Sequence[int]) -> Array:
     if old is None or old.ndim != blank.ndim:
         return blank
-    old = old[(*(slice(offset, None) for offset in offsets), ...)]
-    overlap = (*map(slice, map(min, blank.shape, old.shape)), ...)
+    start: tuple[Any, ...] = (*(slice(offset, None) for offset in offsets), ...)
+    old = old[start]
+    overlap: tuple[Any, ...] = (*map(slice, map(min, blank.shape, old.shape)), ...)
     result = blank.copy()
     result[overlap] = old[overlap]
     return result

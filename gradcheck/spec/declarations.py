@@ -91,7 +91,7 @@ class PositiveDefinite(Structured):
         return np.asarray((gram + gram.mT) / 2 + ridge * np.eye(values.shape[-1]))
 
     def tangent(self, direction: Array, values: Array) -> Array:
-        return direction + direction.mT
+        return np.asarray(direction + direction.mT)
 
 
 @dataclass(frozen=True)
