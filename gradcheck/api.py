@@ -1,6 +1,10 @@
 """The functions that users call."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from types import TracebackType
 from typing import Any
 
 from gradcheck.engine import audit_spec, check_spec, replay_spec
@@ -9,15 +13,29 @@ from gradcheck.errors import GradientError, UsageError
 from gradcheck.example import Example
 from gradcheck.layer import Array
 from gradcheck.report import Report
+from gradcheck.results import PointReport
 from gradcheck.spec import Spec
+
+__tracebackhide__ = True  # pytest shows the user's call, and none of these frames
 
 
 @dataclass
 class Defaults:
-    """What a call uses for the options that it leaves out. The pytest plugin sets these."""
+    """What a call uses for the options that it leaves out. The plugin and `bench` set these."""
 
     seed: int = 0
     max_examples: int = 100
+
+    @contextmanager
+    def set_to(self, seed: int | None, max_examples: int | None) -> Iterator[None]:
+        """Use these for a while. None leaves one as it is."""
+        before = self.seed, self.max_examples
+        self.seed = _whole(seed, self.seed)
+        self.max_examples = _whole(max_examples, self.max_examples)
+        try:
+            yield
+        finally:
+            self.seed, self.max_examples = before
 
 
 defaults = Defaults()
@@ -35,10 +53,10 @@ def audit(
 
     Takes a Spec, or the arguments of one. Raises GradientError unless the verdict is `pass`.
     """
-    __tracebackhide__ = True
-    budget = defaults.max_examples if max_examples is None else max_examples
-    spec = _as_spec(forward, backward, options)
-    return _passed(audit_spec(spec, seed=_or_default(seed), max_examples=budget))
+    seed, budget = _whole(seed, defaults.seed), _whole(max_examples, defaults.max_examples)
+    with _Boundary():
+        spec = _as_spec(forward, backward, options)
+        return _passed(audit_spec(spec, seed=seed, max_examples=budget))
 
 
 def check(
@@ -55,15 +73,21 @@ def check(
     Takes a Spec, or the arguments of one. Raises GradientError unless the verdict is `pass`.
     With `screen=False`, mpmath judges even a large input that the fast screen would let through.
     """
-    __tracebackhide__ = True
-    spec = _as_spec(forward, backward, options)
-    return _passed(check_spec(spec, dy=dy, seed=_or_default(seed), screen=screen))
+    with _Boundary():
+        spec = _as_spec(forward, backward, options)
+        report = check_spec(spec, dy=dy, seed=_whole(seed, defaults.seed), screen=screen)
+        return _passed(PointReport.of(report))
 
 
 def replay(spec: Spec, example: Example) -> Report:
     """Judge a counterexample again. Raises GradientError unless it now passes."""
-    __tracebackhide__ = True
-    return _passed(replay_spec(_as_spec(spec, None, {}), example))
+    if not isinstance(example, Example):
+        raise UsageError(
+            f"A {type(example).__name__} cannot be replayed. "
+            "Pass the `counterexample` of a failing report, or give your own inputs to check."
+        )
+    with _Boundary():
+        return _passed(PointReport.of(replay_spec(_as_spec(spec, None, {}), example)))
 
 
 def numeric_gradient(forward: Any, dy: Any, **options: Any) -> dict[str, Array]:
@@ -72,7 +96,19 @@ def numeric_gradient(forward: Any, dy: Any, **options: Any) -> dict[str, Array]:
     It takes two runs in mpmath for each input element. A forward that cannot run there gets
     Richardson differences, with a warning. At a kink the result is the mean of the two slopes.
     """
-    return gradient_of(_as_spec(forward, None, options), dy)
+    with _Boundary():
+        return gradient_of(_as_spec(forward, None, options), dy)
+
+
+class _Boundary:
+    """A UsageError is about the user's call, so the frames beneath that call are dropped."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, frames: TracebackType | None) -> None:
+        if frames and isinstance(error, UsageError):
+            frames.tb_next = None
 
 
 def _as_spec(forward: Any, backward: Any, options: dict[str, Any]) -> Spec:
@@ -86,12 +122,14 @@ def _as_spec(forward: Any, backward: Any, options: dict[str, Any]) -> Spec:
     return replace(forward, backward=backward or forward.backward, **options)
 
 
-def _or_default(seed: int | None) -> int:
-    return defaults.seed if seed is None else seed
+def _whole(value: int | None, default: int) -> int:
+    """NumPy's integers count too. The engine refuses whatever is no whole number."""
+    if value is None:
+        return default
+    return int(value) if isinstance(value, Integral) else value
 
 
 def _passed(report: Report) -> Report:
-    __tracebackhide__ = True
     if report.verdict != "pass":
         raise GradientError(report)
     return report

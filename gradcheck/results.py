@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from gradcheck.report import FAULTS, WORST_FIRST, Report
 
@@ -10,6 +10,14 @@ from gradcheck.report import FAULTS, WORST_FIRST, Report
 Outcome: TypeAlias = Literal["failed", "undecided", "excused", "passed"]
 
 OUTCOMES: tuple[Outcome, ...] = ("failed", "undecided", "excused", "passed")
+
+
+class PointReport(Report):
+    """A report on given inputs. They were not shrunk, and no seed is needed to find them again."""
+
+    @classmethod
+    def of(cls, report: Report) -> Self:
+        return cls(**vars(report))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from gradcheck.errors import UsageError
 from gradcheck.render import testcase
 from gradcheck.report import Report
 
+__tracebackhide__ = True  # pytest shows the user's call, and none of these frames
+
 
 def save_test(report: Report, layer: object, folder: str | os.PathLike[str] = "tests") -> Path:
     """Write a test that fails as `report` did until the layer is fixed, and return its path.
@@ -46,7 +48,6 @@ def save_in(folder: Path, report: Report, source: Source) -> Path:
 
 def replay_saved(target: str, example: Any, test_file: str) -> Report:
     """What a saved test calls. Saved tests outlive versions, so this signature is fixed."""
-    __tracebackhide__ = True
     folder = Path(test_file).resolve().parent
     is_path = target.rpartition(":")[0].endswith(".py")
     (source,) = modules(str(folder / target) if is_path else target)

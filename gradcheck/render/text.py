@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gradcheck.render.values import assignments, counted, one_line, printable, relative, told_apart
 from gradcheck.report import Report
+from gradcheck.results import PointReport
 
 WIDTH = 80
 LABEL_WIDTH = 26
@@ -29,7 +30,7 @@ def describe(report: Report, context: Sequence[Row] | None = None) -> str:
     """
     if context is None:
         replay = f"with seed={report.seed}, or keep it with gradcheck.save_test"
-        context = [Row("replay", [replay])] if report.counterexample else []
+        context = [Row("replay", [replay])] if _was_shrunk(report) else []
     body = [line for row in (*facts(report), *context) for line in _lay_out(row)]
     notes = [line for note in report.notes for line in wrapped(note, "  ")]
     return "\n\n".join("\n".join(part) for part in (_headline(report), body, notes) if part)
@@ -95,19 +96,27 @@ def _headline(report: Report) -> list[str]:
     where = ":".join(filter(None, place(report)))
     if len(f"{report.verdict}  {where}  {report.name}") > WIDTH:
         where = os.path.basename(where)
-    title = "  ".join(map(one_line, filter(None, [report.verdict.upper(), where, report.name])))
+    lead = "  ".join(map(one_line, filter(None, [report.verdict.upper(), where])))
+    name = f"  {one_line(report.name)}"
+    title = (lead + name).rstrip()
     method = f"({report.method})" if report.method != "none" else ""
     sentence = "  ".join(filter(None, [finding(report), method]))
     if len(title + GAP + sentence) <= WIDTH and "\n" not in sentence:
         return [(title + GAP + sentence).rstrip()]
-    return [title, *_cut(wrapped(sentence, "  "), 6)]
+    titles = [title] if len(title) <= WIDTH else [lead, name]
+    return [*titles, *_cut(wrapped(sentence, "  "), 6)]
+
+
+def _was_shrunk(report: Report) -> bool:
+    return report.counterexample is not None and not isinstance(report, PointReport)
 
 
 def _examples(report: Report) -> Iterator[Row]:
     if report.counterexample is None:
         return
     failing = assignments(report.counterexample)
-    yield Row("smallest failing input", list(failing.values()), 7)
+    label = "smallest failing input" if _was_shrunk(report) else "failing input"
+    yield Row(label, list(failing.values()), 7)
     if nearest := report.diagnosis.nearest_passing:
         changed = [text for name, text in assignments(nearest).items() if failing.get(name) != text]
         yield Row("nearest passing input", changed, 4)

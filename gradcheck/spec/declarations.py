@@ -14,6 +14,8 @@ from gradcheck.layer import Array
 from gradcheck.spec.dims import axes_in, parse_dims
 from gradcheck.spec.dtypes import float_dtype
 
+__tracebackhide__ = True  # for pytest, a malformed declaration lies in the user's line
+
 UNBOUNDED = 1e3
 
 
@@ -77,7 +79,7 @@ class Simplex(Structured):
         # Mass passes between neighbours. Short mantissas make each row sum to exactly zero.
         mantissa, exponent = np.frexp(direction)
         flow = np.asarray(np.ldexp(mantissa.astype(np.float32).astype(float), exponent))
-        return flow - np.roll(flow, 1, axis=-1)
+        return np.asarray(flow - np.roll(flow, 1, axis=-1))
 
 
 class PositiveDefinite(Structured):
@@ -131,12 +133,18 @@ def floats(
             raise UsageError(f"floats({dims!r}) has the bound {bound!r}. Give a number or None.")
     if min is not None and max is not None and min > max:
         raise UsageError(f"floats({dims!r}) has min={min} above max={max}. Swap them.")
+    if min == math.inf or max == -math.inf:
+        raise UsageError(f"floats({dims!r}) has no finite value in its bounds. Flip the sign.")
     low, high = (None if end is None or math.isinf(end) else float(end) for end in (min, max))
     return Floats(parse_dims(dims), low, high, float_dtype(dtype))
 
 
 def indices(dims: str, below: str | int) -> Indices:
     """An integer array whose values lie below a number, or the length of the axis named."""
+    if not (isinstance(below, str) or (isinstance(below, int | np.integer) and below > 0)):
+        raise UsageError(
+            f"indices({dims!r}) has below={below!r}. Name an axis, or give a whole number above 0."
+        )
     axes_in([str(below)])
     return Indices(parse_dims(dims), str(below))
 
@@ -161,6 +169,8 @@ def one_hot(dims: str, dtype: Any = "float64") -> OneHot:
 
 def derived(function: Callable[..., Any], *, differentiable: bool = False) -> Derived:
     """A value made by `function`, whose parameters name axes or earlier inputs."""
+    if not callable(function):
+        raise UsageError(f"derived({function!r}) needs a function, as in derived(lambda n: 2 * n).")
     return Derived(function, tuple(inspect.signature(function).parameters), differentiable)
 
 

@@ -5,9 +5,13 @@ import functools
 import keyword
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
+from typing import Any
 
 from gradcheck.errors import UsageError
 from gradcheck.layer import Size
+
+__tracebackhide__ = True  # for pytest, a malformed declaration lies in the user's line
 
 OPERATORS: dict[type[ast.operator], Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -37,7 +41,7 @@ def validate_sizes(sizes: Mapping[str, Size]) -> None:
     if not isinstance(sizes, Mapping):
         raise UsageError(f'sizes={sizes!r} is no mapping. Write sizes={{"n": 3}}.')
     for axis, size in sizes.items():
-        ends = size if isinstance(size, tuple | list) else (size, size)
+        ends = _ends(size)
         valid = len(ends) == 2 and all(
             end is None or isinstance(end, str) or (isinstance(end, int) and end >= 0)
             for end in ends
@@ -53,7 +57,13 @@ def validate_sizes(sizes: Mapping[str, Size]) -> None:
 
 
 def ends_of(size: Size) -> tuple[int | str | None, int | str | None]:
-    return (size[0], size[1]) if isinstance(size, tuple | list) else (size, size)
+    least, most = _ends(size)
+    return least, most
+
+
+def _ends(size: Any) -> list[Any]:
+    ends = size if isinstance(size, tuple | list) else (size, size)
+    return [int(end) if isinstance(end, Integral) else end for end in ends]
 
 
 @functools.cache

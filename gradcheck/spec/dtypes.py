@@ -9,6 +9,8 @@ import numpy as np
 
 from gradcheck.errors import UsageError
 
+__tracebackhide__ = True  # for pytest, a malformed declaration lies in the user's line
+
 REAL = ("float64", "float32", "float16", "bfloat16")
 COMPLEX = ("complex128", "complex64")
 

@@ -1,6 +1,6 @@
 """A layer and the inputs to try it on."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,8 @@ from gradcheck.spec.dims import validate_sizes
 
 if TYPE_CHECKING:
     from gradcheck.adapters.tensors import Tensors
+
+__tracebackhide__ = True  # for pytest, a malformed declaration lies in the user's line
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,12 @@ class Spec:
                 f"inputs is a {type(self.inputs).__name__}. "
                 'Map each argument name to its value: inputs={"x": floats("n")}.'
             )
+        for key in (key for key in self.inputs if not isinstance(key, str)):
+            raise UsageError(f"inputs has the key {key!r}. Use the name of the forward's argument.")
+        if not isinstance(self.wrt, Collection | None):
+            raise UsageError(f'wrt={self.wrt!r} names no input. Give a list, as in wrt=["x"].')
+        if not isinstance(self.name, str | None):
+            raise UsageError(f"name={self.name!r} is no string. Put it in quotes.")
         if not (isinstance(self.rtol, int | float) and 0 <= self.rtol < 1):
             raise UsageError(f"rtol={self.rtol!r} is no relative error. Give one in [0, 1).")
         if self.order not in (1, 2):

@@ -11,6 +11,7 @@ from hypothesis.strategies import SearchStrategy
 
 from gradcheck.oracle.native import preserved_state
 from gradcheck.report import FAULTS, STRONGEST_FIRST, Report
+from gradcheck.results import PointReport
 from gradcheck.search.drawing import sample, simplest
 
 # From a case and a seed to reports that are named after the layer, the last layer first.
@@ -45,7 +46,7 @@ class Family:
                     reports[-1] = self._locate(smaller or case, case_seed)
                     break
                 advance()
-        return replace(_summary(reports), name=self.name, seed=seed)
+        return PointReport.of(replace(_summary(reports), name=self.name, seed=seed))
 
     def _draw(self, count: int, seed: int) -> Iterator[tuple[SearchStrategy[Any], Any, int]]:
         for index, variant in enumerate(self.variants[:count]):

@@ -44,6 +44,7 @@ def audit_in_networks(
     `forward(x)` and `backward(dy)`, or a class or function that makes one, from the width or from
     nothing. With `shared`, one object serves at every place in a network.
     """
+    __tracebackhide__ = True
     seed = api.defaults.seed if seed is None else seed
     max_examples = api.defaults.max_examples if max_examples is None else max_examples
     if max_examples < 1 or seed < 0 or min(widths, default=0) < 1:
