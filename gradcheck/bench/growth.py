@@ -21,13 +21,13 @@ MOST_REJECTIONS = 12  # lengths in a row, as a layer may need even ones or a pow
 LENGTHS = sorted({round(2 ** (step / 4)) for step in range(4, 81)})
 
 
-def time_layer(found: Found) -> list[Growth] | str:
+def time_layer(found: Found, seed: int = 0) -> list[Growth] | str:
     """One result for each mode that has a backward, or else why there is none."""
     results = []
     for problem in adapt(found.spec):
         try:
             with preserved_state():
-                results.append(_grow(f"{found.name} {problem.mode}".strip(), problem))
+                results.append(_grow(f"{found.name} {problem.mode}".strip(), problem, seed))
         except Refusal:
             continue
         except Exception as error:
@@ -35,9 +35,9 @@ def time_layer(found: Found) -> list[Growth] | str:
     return results or "its backward refuses to run"
 
 
-def _grow(name: str, problem: Problem) -> Growth:
+def _grow(name: str, problem: Problem, seed: int) -> Growth:
     rows = []
-    for size, example in _doubling(problem):
+    for size, example in _doubling(problem, seed):
         seconds = measure(_passes(problem.layer, example), BUDGET)
         rows.append((size, seconds["forward"], seconds["backward"]))
         if max(seconds.values()) > SLOW:
@@ -45,12 +45,12 @@ def _grow(name: str, problem: Problem) -> Growth:
     return Growth(name, *zip(*rows))
 
 
-def _doubling(problem: Problem) -> Iterator[tuple[int, Example]]:
+def _doubling(problem: Problem, seed: int) -> Iterator[tuple[int, Example]]:
     """Examples with at least twice the inputs of the one before, or the largest that there is."""
     wanted, rejections = FEWEST_INPUTS, 0
     for length in LENGTHS:
         try:
-            example = typical_example(problem, length, 0)
+            example = typical_example(problem, length, seed)
             names = (*problem.wrt, *example.parameters)
             size = sum(np.size(example.inputs[name]) for name in names)
             if size < wanted and (wanted > FEWEST_INPUTS or length < LENGTHS[-1]):

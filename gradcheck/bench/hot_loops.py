@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from gradcheck import GradientError, Spec, audit, check, numeric_gradient
+from gradcheck.api import defaults
 from gradcheck.bench.results import OURS, Race, Target
 from gradcheck.bench.stopwatch import Call, measure
 from gradcheck.bench.workloads import WORKLOADS, Workload, nudge_one_element, scale_slightly
 from gradcheck.reference import Activation, Conv2d, Dense, Feedforward, Module, Residual, backprop
 
 BUDGET = 0.2  # seconds for each contender
-EXAMPLES = 100
 SIZES = {"1e4": 10**4, "1e5": 10**5, "1e6": 10**6}
 TORCH, FAST_MODE, JAX = "torch", "torch fast_mode", "jax"
 TORCH_SMALLER, PRODUCTS, CLICK = "torch at 1e4", "matrix products", "import click"
@@ -164,15 +164,18 @@ def _locate(layer: Workload) -> Entrants:
 
 
 def _points(layer: Workload, shapes: list[Any]) -> list[Any]:
-    repeated = islice(cycle(shapes), EXAMPLES)
+    repeated = islice(cycle(shapes), defaults.max_examples)
     return [layer.inputs(shape, seed).values() for seed, shape in enumerate(repeated)]
 
 
 def _audit(layer: Workload) -> Entrants:
-    yield OURS, Call(partial(audit, layer.spec(), max_examples=EXAMPLES))
+    yield OURS, Call(partial(audit, layer.spec()))
     if torch := _peer("torch"):
         function = torch.wrap(layer.forward, layer.backward)
-        yield TORCH, torch.checks(function, _points(layer, layer.small_shapes(EXAMPLES)))
+        yield (
+            TORCH,
+            torch.checks(function, _points(layer, layer.small_shapes(defaults.max_examples))),
+        )
 
 
 def _framework_spec(layer: Workload, function: Callable[..., Any], framework: str) -> Spec:
@@ -185,11 +188,8 @@ def _framework_spec(layer: Workload, function: Callable[..., Any], framework: st
 def _audit_torch(layer: Workload) -> Entrants:
     torch = _peer("torch")
     function = torch.custom(layer.forward, layer.backward)
-    yield (
-        OURS,
-        Call(partial(audit, _framework_spec(layer, function, "torch"), max_examples=EXAMPLES)),
-    )
-    yield TORCH, torch.checks(function, _points(layer, layer.small_shapes(EXAMPLES)))
+    yield OURS, Call(partial(audit, _framework_spec(layer, function, "torch")))
+    yield TORCH, torch.checks(function, _points(layer, layer.small_shapes(defaults.max_examples)))
 
 
 def _audit_jax(layer: Workload) -> Entrants:
@@ -201,7 +201,7 @@ def _audit_jax(layer: Workload) -> Entrants:
         shapes.add(tuple(array.shape for array in arrays))
         return function(*arrays)
 
-    ours = partial(audit, _framework_spec(layer, watched, "jax"), max_examples=EXAMPLES)
+    ours = partial(audit, _framework_spec(layer, watched, "jax"))
     ours()
     theirs = jax.checks(function, _points(layer, sorted(shapes)))
     yield OURS, Call(ours, setup=jax.forget_compilations)

@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -35,10 +36,11 @@ def time_hot_loops(include_slow: bool, wanted: Selector, watch: Watcher) -> Run:
     return Run(results, min(before, _yardstick()), failures)
 
 
-def time_layers(targets: Sequence[str], wanted: Selector, watch: Watcher) -> Run:
-    plan = Plan(targets, load_config(Path.cwd()), seed=0, max_examples=0, jobs=1, limits=LIMITS)
+def time_layers(targets: Sequence[str], seed: int, wanted: Selector, watch: Watcher) -> Run:
+    plan = Plan(targets, load_config(Path.cwd()), seed, max_examples=0, jobs=1, limits=LIMITS)
     before, results, failures = _yardstick(), list[Result](), {}
-    harvest = harvest_layers(plan, lambda name: time_layer if wanted(name) else None, watch)
+    task = partial(time_layer, seed=seed)
+    harvest = harvest_layers(plan, lambda name: task if wanted(name) else None, watch)
     if harvest.interrupted:
         raise KeyboardInterrupt
     for name, finished in harvest.finished.items():

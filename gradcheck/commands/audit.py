@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import click
 
+from gradcheck.commands.destinations import writable
 from gradcheck.commands.output import echo, open_ended_progress, publish
 from gradcheck.commands.planning import planned
 from gradcheck.discover import Source, describe
@@ -41,6 +42,8 @@ def command(
         if format not in ("text", "json") or reports or save_tests:
             raise UsageError("--list audits nothing. Use it alone, or with --format json.")
         _list(plan, format)
+    if save_tests:
+        writable(save_tests)
     with open_ended_progress("auditing") as show:
         run, sources = audit_layers(plan, show, replay={})
     if save_tests:

@@ -5,12 +5,12 @@ import os
 import sys
 from collections.abc import Collection, Sequence
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
-from gradcheck.commands.options import format_option
+from gradcheck.commands.destinations import plot_option, writable, writing
+from gradcheck.commands.options import format_option, max_examples_option, seed_option
 from gradcheck.errors import UsageError
 
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -37,8 +37,10 @@ THREAD_COUNTS = (
 @click.option(
     "--all", "include_slow", is_flag=True, help="Include the hot loops that take longest."
 )
+@seed_option
+@max_examples_option
 @format_option
-@click.option("--plot", type=FILE, help="Also draw a .png or .svg.")
+@plot_option
 @click.option("--save", type=FILE, help="Also write the run to this JSON file.")
 @click.option("--compare", type=FILE, help="Show the change since the run saved in this file.")
 @click.option(
@@ -51,6 +53,8 @@ def command(
     targets: Sequence[str],
     keywords: Sequence[str],
     include_slow: bool,
+    seed: int,
+    max_examples: int,
     format: str,
     plot: Path | None,
     save: Path | None,
@@ -61,8 +65,9 @@ def command(
 
     A TARGET is a file, a folder or a dotted module, or one layer as `file.py:name`.
     """
-    _check_options(plot, compare, fail_slower)
+    _check_options(save, compare, fail_slower)
     os.environ.update(dict.fromkeys(THREAD_COUNTS, "1"))
+    from gradcheck.api import defaults
     from gradcheck.bench import comparison, runs, saved
     from gradcheck.commands.output import echo, open_ended_progress, write
     from gradcheck.render import bench as render
@@ -70,11 +75,11 @@ def command(
 
     baseline = saved.load(compare) if compare else None
     time = (
-        partial(runs.time_layers, targets)
+        partial(runs.time_layers, targets, seed)
         if targets
         else partial(runs.time_hot_loops, include_slow)
     )
-    with open_ended_progress("timing") as show:
+    with defaults.set_to(seed, max_examples), open_ended_progress("timing") as show:
         run = time(partial(_matches, keywords), show)
         changes = []
         if baseline:
@@ -89,10 +94,8 @@ def command(
     if save and run.results:
         write(save, render.as_json(*shown))
     if plot and run.results:
-        try:
+        with writing(plot):
             render.plot(run, plot)
-        except OSError as error:
-            raise UsageError(f"Cannot write {plot}: {error.strerror}. Name another file.") from None
     if run.errors:
         raise UsageError("\n".join(map(one_line, run.errors)))
     if not run.results and not run.failures:
@@ -103,11 +106,9 @@ def command(
     sys.exit(1 if run.failures or any(change.too_slow for change in changes) else 0)
 
 
-def _check_options(plot: Path | None, compare: Path | None, fail_slower: float | None) -> None:
-    if plot and plot.suffix.lower() not in (".png", ".svg"):
-        raise UsageError(f"Cannot tell what to draw in {plot}. End its name in .png or .svg.")
-    if plot and not find_spec("matplotlib"):
-        raise UsageError("--plot needs matplotlib. Run: pip install matplotlib")
+def _check_options(save: Path | None, compare: Path | None, fail_slower: float | None) -> None:
+    if save:
+        writable(save)
     if fail_slower is not None and not compare:
         raise UsageError("--fail-slower needs a saved run. Add --compare FILE.")
     if fail_slower is not None and not 0 < fail_slower < math.inf:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from gradcheck.commands.destinations import writable, writing
 from gradcheck.commands.output import open_ended_progress, publish
 from gradcheck.commands.planning import planned
 from gradcheck.discover import Source
@@ -35,7 +36,7 @@ def command(plan: Plan, format: str, reports: Sequence[Path], update: bool, path
     """
     if any(report.resolve() == path.resolve() for report in reports):
         raise UsageError(f"--report would overwrite the baseline, {path}. Choose another name.")
-    known = _entries(path) if update else baseline.read(path)
+    known = _entries(writable(path)) if update else baseline.read(path)
     with open_ended_progress("gating") as show:
         cases = {name: entry.cases for name, entry in known.items()}
         run, sources = audit_layers(plan, show, cases)
@@ -50,7 +51,8 @@ def _update(run: Run, sources: Mapping[str, Source], path: Path) -> tuple[Run, s
         return run, f"{path} was not written, since the run is incomplete."
     # Read again: a run on other targets may have written it meanwhile.
     entries = gating.record(run, _entries(path), sources, path.parent.resolve())
-    baseline.write(path, entries)
+    with writing(path):
+        baseline.write(path, entries)
     return run, f"{path} now holds {counted(len(entries), 'layer')}."
 
 

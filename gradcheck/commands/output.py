@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import click
 
+from gradcheck.commands.destinations import writing
 from gradcheck.errors import UsageError
 from gradcheck.render.values import one_line
 from gradcheck.report import Report
@@ -65,17 +66,21 @@ def publish(run: Run, format: str, files: Sequence[Path] = ()) -> NoReturn:
 
 def echo(text: str, err: bool = False) -> None:
     """Print, even a name that the stream's encoding lacks."""
-    encoding = (sys.stderr if err else sys.stdout).encoding
-    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=err)
+    stream = sys.stderr if err else sys.stdout
+    try:
+        click.echo(
+            text.encode(stream.encoding, "backslashreplace").decode(stream.encoding), err=err
+        )
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or it fails again at exit
+        # A reader such as `head` may leave early. The reports and the exit code still count.
+        if not isinstance(error, BrokenPipeError):
+            raise UsageError(f"The output cannot be written: {error.strerror}.") from None
 
 
 def write(path: Path, content: str, mode: str = "w") -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open(mode, encoding="utf-8") as file:
-            file.write(content + "\n")
-    except OSError as error:
-        raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
+    with writing(path), path.open(mode, encoding="utf-8") as file:
+        file.write(content + "\n")
 
 
 def _render(run: Run, format: str) -> str:

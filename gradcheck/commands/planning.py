@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from gradcheck.commands.destinations import writable
 from gradcheck.commands.options import max_examples_option, seed_option
 from gradcheck.commands.output import FORMATS, SUFFIXES
 from gradcheck.discover import load_config
@@ -39,7 +40,7 @@ def _reports(context: click.Context, option: click.Parameter, paths: list[Path])
     for path in paths:
         if path.suffix not in SUFFIXES:
             raise click.BadParameter(f"{path} must end in one of {', '.join(SUFFIXES)}.")
-    return paths
+    return [writable(path) for path in paths]
 
 
 OPTIONS = (

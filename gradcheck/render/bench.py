@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import zip_longest
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 from gradcheck.bench.comparison import Change
 from gradcheck.bench.results import FITTED_SIZES, OURS, Growth, Race, Result, Run
+from gradcheck.render.text import WIDTH
 from gradcheck.render.values import one_line
 
 OUTCOMES = {True: "met", False: "MISSED", None: "not run"}
@@ -21,7 +23,7 @@ def as_text(run: Run, machine: Mapping[str, str], changes: Sequence[Change]) -> 
         *(_growth_table(result) for result in run.results if isinstance(result, Growth)),
         _change_table(changes),
         "\n".join(one_line(f"NOT TIMED  {name}: {why}") for name, why in run.failures.items()),
-        "Fastest CPU time, one thread. " + ", ".join(map(" ".join, machine.items())),
+        "Fastest CPU time, one thread.\n" + fill(", ".join(map(" ".join, machine.items())), WIDTH),
     ]
     return "\n\n".join(filter(None, sections))
 

@@ -5,11 +5,13 @@ import math
 from dataclasses import asdict
 from decimal import Decimal
 from pathlib import Path
+from textwrap import fill
 
 import numpy as np
 
 from gradcheck.layer import Array
 from gradcheck.reference.flow import DECADES, Flow, Twins, trend
+from gradcheck.render.text import WIDTH
 
 ROWS = 11
 BAR_WIDTH = 14
@@ -34,7 +36,8 @@ def chart(twins: Twins, flow: Flow) -> str:
     rows = ["  ".join(map(str.rjust, row, widths)) for row in table]
     key = "Sizes are |dloss/dx[l]|. Bars are logarithmic: '-' is below 1, and '+' above."
     findings = [_finding("plain", flow.plain), _finding("residual", flow.residual)]
-    return "\n".join([_title(twins), "", *rows, "", key, "", *findings])
+    title, *findings = (fill(line, WIDTH) for line in (_title(twins), *findings))
+    return "\n".join([title, "", *rows, "", key, "", *findings])
 
 
 def as_json(twins: Twins, flow: Flow) -> str:

@@ -56,12 +56,32 @@ def _table(results: Sequence[Result]) -> str:
     rows = [(summary.cells(r), r.outcome) for r in results if r.report.name not in hidden]
     if not rows:
         return ""
-    widths = [max(map(len, column)) for column in zip(summary.COLUMNS, *(row for row, _ in rows))]
-    lines = ["  ".join(map(str.ljust, summary.COLUMNS, widths)).rstrip()]
-    for row, outcome in rows:
-        verdict, *others = map(str.ljust, row, widths)
-        lines.append("  ".join([_painted(verdict, outcome), *others]).rstrip())
+    *columns, names = zip(summary.COLUMNS, *(row for row, _ in rows))
+    widths = [max(map(len, column)) + 2 for column in columns]
+    room = text.WIDTH - sum(widths)
+    lines = ["".join(map(str.ljust, summary.COLUMNS, widths)) + names[0]]
+    for (*figures, name), outcome in rows:
+        verdict, *others = map(str.ljust, figures, widths)
+        line = _painted(verdict, outcome) + "".join(others)
+        if short := _shortened(name, room, names):
+            lines.append(line + short)
+        else:
+            lines += [line.rstrip(), *text.wrapped(name, "  ")]
     return "\n".join(lines + [f"... and {len(hidden)} more that passed"] * bool(hidden))
+
+
+def _shortened(name: str, room: int, names: Sequence[str]) -> str:
+    """The name less as many leading packages as it must lose, unless that makes it ambiguous."""
+    if len(name) <= room:
+        return name
+    cuts = re.finditer("[.:]", name[: name.find(":") + 1])
+    tail = next((name[c.end() :] for c in cuts if len(name) - c.end() <= room - len("...")), "")
+    own = tail.partition(" (")[0]  # without the gate's label
+    return f"...{tail}" if tail and sum(_ends_in(other, own) for other in names) == 1 else ""
+
+
+def _ends_in(name: str, tail: str) -> bool:
+    return name.partition(" (")[0].endswith((f".{tail}", f":{tail}"))
 
 
 def _painted(word: str, outcome: Outcome) -> str:

@@ -4,6 +4,12 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
+
+from gradcheck import audit
+from gradcheck.api import Defaults, defaults
+from gradcheck.bench import hot_loops
+from gradcheck.commands import main
 
 LAYERS = """
 from gradcheck import Spec, floats
@@ -87,3 +93,18 @@ def test_a_bad_request_gets_a_remedy(project, arguments, code, message):
     assert done.returncode == code
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_the_seed_and_the_budget_reach_the_audit_jobs(monkeypatch):
+    seen = set()
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.setattr(hot_loops, "_peer", lambda framework: None)
+    monkeypatch.setattr(hot_loops, "audit", lambda spec: seen.add(effort(audit(spec))))
+    arguments = ["bench", "-k", "audit numpy dense", "--seed", "3", "--max-examples", "4"]
+    assert CliRunner().invoke(main, arguments).exit_code == 0
+    assert seen == {(3, 4)}
+    assert defaults == Defaults()
+
+
+def effort(report):
+    return report.seed, report.judged + report.set_aside

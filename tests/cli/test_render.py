@@ -175,3 +175,21 @@ def test_users_text_is_never_code_in_a_saved_test():
     namespace = {}
     exec(testcase.render(ODD_REPORT, ODD_REPORT.counterexample, ODD, "odd"), namespace)
     assert namespace["EXAMPLE"]["inputs"] == {ODD: ODD}
+
+
+def test_long_names_stay_within_80_columns_and_apart():
+    package = "a_long_library.neural_networks"
+    names = [
+        f"{package}.layers:Dense",
+        f"{package}.first.of_two_modules_with_one_name:Twin",
+        f"{package}.second.of_two_modules_with_one_name:Twin",
+        "layers:" + "Long" * 17,
+    ]
+    results = [Result(replace(WRONG, name=name), "failed", "new fault") for name in names[:3]]
+    output = click.unstyle(
+        terminal.render(Run([*results, Result(replace(WRONG, name=names[3]), "failed")]))
+    )
+    table = output[output.index("verdict  error") :]
+    assert max(map(len, output.splitlines())) <= 80
+    assert "mpmath  ...layers:Dense (new fault)" in table
+    assert all(name in table for name in names[1:])

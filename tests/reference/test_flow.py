@@ -114,7 +114,6 @@ def test_plots(name, mark, tmp_path):
         ("--activation swish", "Unknown activation 'swish'"),
         ("--activation tanh --gain 1000 --width 1", "saturated"),
         ("--plot flow.doc", ".png or .svg"),
-        ("--depth 2 --plot no/such/folder.png", "Error"),
     ],
 )
 def test_bad_input(arguments, message):
