@@ -3,8 +3,9 @@
 import argparse
 import sys
 from collections.abc import Callable, Generator
-from functools import partial
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -29,12 +30,25 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    for name in ("seed", "max_examples"):
-        if (value := config.getoption(f"gradcheck_{name}")) is not None:
-            from gradcheck.api import defaults
+    cleanup = ExitStack()
+    config.add_cleanup(cleanup.close)
+    options = config.getoption("gradcheck_seed"), config.getoption("gradcheck_max_examples")
+    if options != (None, None):
+        from gradcheck.api import defaults
 
-            config.add_cleanup(partial(setattr, defaults, name, getattr(defaults, name)))
-            setattr(defaults, name, value)
+        cleanup.enter_context(defaults.set_to(*options))
+    # pytest-benchmark is installed with gradcheck, and makes this folder in every run.
+    if not (storage := Path(".benchmarks").absolute()).exists():
+        cleanup.callback(_remove_if_empty, storage)
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    """Ordinary tests that pass must not read as layers that pass."""
+    if not config.getoption("gradcheck") or config.getoption("collectonly"):
+        return
+    reports = (report for reports in terminalreporter.stats.values() for report in reports)
+    if not any("verdict" in dict(getattr(report, "user_properties", ())) for report in reports):
+        terminalreporter.write_line("gradcheck: no layer was audited in this run.", yellow=True)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -57,6 +71,11 @@ def pytest_pycollect_makeitem(
     from gradcheck.plugin.items import item_for
 
     return item_for(collector, name, obj)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _at_least(least: int) -> Callable[[str], int]:

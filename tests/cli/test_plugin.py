@@ -98,3 +98,36 @@ def test_a_project_that_does_not_use_it_loads_nothing(project):
         """,
     )
     assert outcomes(project.pytest("-v")) == {"test_other.py::test_imports": "PASSED"}
+
+
+def test_a_malformed_call_shows_none_of_our_frames(project):
+    project.layers("a = floats('n, m')", "test_declaring.py")
+    project.layers(
+        """
+        from gradcheck import audit, check, numeric_gradient
+        def test_audit(): audit(square(), wrt="y")
+        def test_check(): check(square())
+        def test_gradient(): numeric_gradient(abs, np.ones(3), inputs={"y": np.ones(2)})
+        def test_dtype(): floats("n", dtype="int8")
+        """,
+        "test_calling.py",
+    )
+    ran = project.pytest("--continue-on-collection-errors")
+    assert "4 failed, 1 error" in ran.out
+    assert len(re.findall(r"^E +\S*UsageError", ran.out, re.MULTILINE)) == 5
+    assert str(ROOT / "gradcheck") not in ran.out
+
+
+def test_the_flag_says_so_when_it_audits_nothing(project):
+    project.write("test_other.py", "def test_plain(): pass")
+    assert "no layer was audited" in project.pytest("--gradcheck").out
+    project.layers("a = square()")
+    assert "no layer was audited" not in project.pytest(QUICK, "--gradcheck").out
+
+
+def test_the_benchmark_plugin_that_we_install_leaves_no_empty_folder(project):
+    project.write("test_other.py", "def test_timed(benchmark): benchmark.pedantic(int)")
+    assert project.pytest("-p", "pytest_benchmark.plugin").code == 0
+    assert ".benchmarks" not in project.files()
+    project.pytest("-p", "pytest_benchmark.plugin", "--benchmark-save=mine")
+    assert any(name.endswith("mine.json") for name in project.files())
