@@ -65,6 +65,6 @@ class Problem:
     rtol: float = 0.0
     reference: Layer | None = None  # a plain forward, for the oracle to run in place of a kernel
     max_shapes: int | None = None  # for frameworks that compile anew for each shape
-    unchecked: tuple[str, ...] = ()  # what the adapter found but cannot check, with the reason
+    unchecked: Sequence[str] = ()  # what cannot be checked, and why; runs may add to it
     guess: str = ""  # if the inputs were inferred, a Spec to paste when the guess does not run
     doubt: str = ""  # why a pass would not be the whole truth; it then becomes `inconclusive`

@@ -80,6 +80,12 @@ def _with_row(canvas: Canvas, row: Callable[[Values], Values | float]) -> Values
     return values
 
 
+def _late_spike(canvas: Canvas) -> Values:
+    values = canvas.normal()
+    values[-1, -1] = 0.05 * canvas.low + 0.95 * canvas.high
+    return values
+
+
 def _at_bounds(canvas: Canvas) -> Values:
     inset = (canvas.high - canvas.low) * 10 ** canvas.uniform(-12, -1) * canvas.picks([0, 1])
     at_bound = np.where(canvas.picks([0, 1]), canvas.low + inset, canvas.high - inset)
@@ -120,6 +126,7 @@ REGIMES: dict[str, Callable[[Canvas], Values]] = {
     "constant": lambda c: c.picks(c.normal().flat[:1]),
     "anywhere": lambda c: c.uniform(c.low, c.high),
     "ascending": lambda c: np.sort(c.normal(), axis=None).reshape(c.shape),
+    "late spike": _late_spike,
     "all zero": lambda c: c.picks([0]),
 }
 

@@ -1,5 +1,6 @@
 """What every adapter needs: flat inputs, the names to differentiate, and flat outputs."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from gradcheck.errors import UsageError
 from gradcheck.layer import Inputs
-from gradcheck.spec.declarations import Declaration, Derived, Floats
+from gradcheck.spec.declarations import Declaration, Derived, Floats, is_strategy
 from gradcheck.spec.dtypes import is_real
 from gradcheck.spec.trees import leaves
 
@@ -27,7 +28,7 @@ def is_float_array(value: Any) -> bool:
 
 def differentiated(flat: Inputs, wrt: Sequence[str] | None) -> tuple[str, ...]:
     """The float arrays, narrowed to `wrt`, which may name a whole container."""
-    names = [name for name, value in flat.items() if _is_differentiable(value)]
+    names = [name for name, value in flat.items() if is_differentiable(value)]
     for wanted in wrt or ():
         if not any(_is_within(name, wanted) for name in names):
             raise UsageError(
@@ -38,23 +39,29 @@ def differentiated(flat: Inputs, wrt: Sequence[str] | None) -> tuple[str, ...]:
 
 
 def flat_outputs(output: Any) -> dict[str, Any]:
-    """The floating-point parts of what a forward returned, by their path below "y"."""
+    """The floating-point parts of what a forward returned, by their path below "y".
+
+    Keys are sorted, so that a dy written in another order still lines up.
+    """
     parts = leaves(output, "y", lambda part: hasattr(part, "dtype") or isinstance(part, float))
     if not isinstance(output, Mapping | list | tuple) and isinstance(output, int):
         return {"y": float(output)}  # as from max(0, x)
     return {
         name: part
-        for name, part in parts.items()
+        for name, part in sorted(parts.items(), key=lambda item: _natural(item[0]))
         if is_float_array(part) or isinstance(part, float)
     }
 
 
+def _natural(path: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), path)
+
+
 def _is_array_or_declared(value: Any) -> bool:
-    is_strategy = type(value).__module__.startswith("hypothesis.")
-    return is_strategy or isinstance(value, np.ndarray | Declaration)
+    return is_strategy(value) or isinstance(value, np.ndarray | Declaration)
 
 
-def _is_differentiable(value: Any) -> bool:
+def is_differentiable(value: Any) -> bool:
     if isinstance(value, Derived):
         return value.differentiable
     return isinstance(value, Floats) or (isinstance(value, np.ndarray) and is_real(value.dtype))

@@ -51,9 +51,11 @@ def name_gradients(returned: Any, inputs: Inputs, wrt: Sequence[str]) -> dict[st
     """Match what a backward returned to the inputs: by key, or else by position."""
     flat = leaves(returned, "", lambda part: part is None or hasattr(part, "dtype"))
     if isinstance(returned, Mapping):
-        by_key = {name: flat[key] for name in wrt for key in (f"d{name}", name) if key in flat}
-        if len(by_key) == len(wrt):
-            return by_key
+        keys = {name: key for name in wrt for key in (f"d{name}", name) if key in flat}
+        others = [key for key in flat if key not in keys.values()]
+        unnamed = [name for name in wrt if name not in keys]
+        if not unnamed or (keys and len(others) == len(unnamed)):
+            return {name: flat[key] for name, key in (*keys.items(), *zip(unnamed, others))}
     elif isinstance(returned, tuple) and "" in flat:  # plain numbers, for 0-d inputs
         flat = dict(enumerate(returned))  # type: ignore[arg-type]
     by_position = _in_input_order(flat, inputs)

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from gradcheck.diagnose.evidence import Evidence
 from gradcheck.diagnose.slips import likely_slip
+from gradcheck.judge.directions import PLAIN_SEED, signed_like
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.trial import gradient_name
 from gradcheck.render.values import relative
 from gradcheck.report import Diagnosis, Mismatch, Report
+from gradcheck.search.limits import elements
 
 if TYPE_CHECKING:
     from gradcheck.diagnose.survey import Survey
@@ -21,8 +25,8 @@ def explain(
 ) -> Report:
     """The first of `failures` is shown. What is said of it must hold for the others too."""
     shown = failures[0]
-    if survey and shown.culprit:
-        failures = [*failures, *survey.relatives()]
+    if shown.culprit:
+        failures = [*failures, *(survey.relatives() if survey else _neighbours(judge, shown))]
     cases = [case for case in map(Evidence.of, failures) if case]
     mismatch, error = (cases and cases[0].mismatch()) or (None, shown.error)
     slip = shown.detail
@@ -41,6 +45,21 @@ def explain(
         mismatch=mismatch,
         diagnosis=Diagnosis(slip, passes_when, right, nearest),
     )
+
+
+def _neighbours(judge: Judge, failure: Judgement) -> list[Judgement]:
+    """The fault at uneven values nearby, since several slips may fit a few round numbers."""
+    if failure.panel is None or elements(failure.example) > 100:
+        return []
+    point, example = failure.panel.point, failure.example
+    noise = signed_like(point.values, example.seed)
+    changes = (
+        {name: order(x) * (1 + noise[name] / 8) - x for name, x in point.finite_values.items()}
+        for order in (np.asarray, np.flip)
+    )
+    moved = (replace(point.stepped(change), dy=(), seed=PLAIN_SEED) for change in changes)
+    judged = filter(None, (judge.again(example, failure) for example in moved))
+    return [judgement for judgement in judged if judgement.culprit == failure.culprit]
 
 
 def _reason(shown: Judgement, mismatch: Mismatch | None, error: float | None) -> str:

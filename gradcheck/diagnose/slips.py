@@ -25,6 +25,9 @@ def likely_slip(cases: Sequence[Evidence]) -> str:
                 fitting = [wording for wording in fitting if wording in also]
         # Any one number is some multiple of any other.
         if fitting and (test is not _factor or sum(len(case.wrong) for case in cases) > 1):
+            shapes = {tuple(x.shape for x in c.panel.point.values.values()) for c in cases}
+            if test is _factor and len(shapes) == 1 and len(fitting) > 1:  # a length may be chance
+                return f"{fitting[-1]}; perhaps {fitting[0]}"
             return fitting[0]
     return ""
 
@@ -203,8 +206,8 @@ VALUE_TESTS: tuple[Test, ...] = (
     _swapped,
     _transposed,
     _missing_transpose,
-    _missing_shortcut,
     _zero,
+    _missing_shortcut,
     _factor,
     _unwritten_tail,
     _diagonal,

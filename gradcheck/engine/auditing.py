@@ -14,14 +14,13 @@ from gradcheck.layer import Problem
 from gradcheck.oracle.screen import Screen
 from gradcheck.report import Report
 from gradcheck.search.building import Builder, Recipe
-from gradcheck.search.limits import elements
+from gradcheck.search.limits import AFFORDABLE, CHEAP, elements
 from gradcheck.search.plan import Plan
 from gradcheck.search.shrink import Shrinker
 
 ATTEMPTS = 4  # times the budget, when examples fall outside the forward's domain
 UNSCREENED = 12  # one small example in this many goes straight to mpmath
 UNSCREENED_ELEMENTS = 300  # for layers that mpmath must judge, perhaps in cubic time
-SMALL, AFFORDABLE = 200, 5000  # numbers in an example
 
 
 def audit_problem(
@@ -65,10 +64,10 @@ def _judge(recipe: Recipe, builder: Builder, tally: Tally, screen: bool) -> Judg
     try:
         example = builder.build(recipe)
     except Stopped as stop:
-        return Judgement(stop.verdict, stop.example, stop.reason, stop.detail)
+        return Judgement.of(stop)
     by_mpmath = tally.judged_by["mpmath"]
     is_due = by_mpmath * UNSCREENED <= tally.judged_by.total()
-    is_cheap = elements(example) <= (SMALL if by_mpmath else AFFORDABLE)
+    is_cheap = elements(example) <= (CHEAP // 2 if by_mpmath else AFFORDABLE)
     return tally.judge(example, screen and not (is_due and is_cheap))
 
 

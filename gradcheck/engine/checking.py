@@ -15,16 +15,14 @@ from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.layer import Array, Problem
 from gradcheck.oracle import native
 from gradcheck.report import Report
-from gradcheck.search.limits import elements, refuse_if_too_large
-from gradcheck.spec.declarations import Declaration
-
-SMALL = 500  # inputs; up to this mpmath judges alone, and a second dy costs next to nothing
+from gradcheck.search.limits import CHEAP, elements, refuse_if_too_large
+from gradcheck.spec.declarations import Declaration, is_strategy
 
 
 def check_problem(problem: Problem, dy: Any, seed: int, screen: bool, diagnose: bool) -> Report:
     dy = None if problem.mode.endswith("second order") else dy  # whose outputs are others
     example = given_example(problem, dy, seed)
-    judge, is_small = Judge(problem), elements(example) <= SMALL
+    judge, is_small = Judge(problem), elements(example) <= CHEAP
     tally = Tally(judge)
     first = judge(example, screen and not is_small)
     tally.add(first)
@@ -36,7 +34,7 @@ def check_problem(problem: Problem, dy: Any, seed: int, screen: bool, diagnose: 
 
 def given_example(problem: Problem, dy: Any, seed: int) -> Example:
     for name, value in problem.inputs.items():
-        if isinstance(value, Declaration) or type(value).__module__.startswith("hypothesis."):
+        if isinstance(value, Declaration) or is_strategy(value):
             raise UsageError(
                 f"The input {name} is declared or inferred, not given. Pass a concrete value for "
                 "it in inputs, or call audit, which generates inputs."
@@ -61,9 +59,12 @@ def _flat_upstream(dy: Any) -> tuple[Array, ...]:
     """Several outputs take a tuple or dict, or a list of arrays. A list of numbers is one array."""
     if (converted := frameworks.upstream_arrays(dy)) is not None:
         return converted
-    several = isinstance(dy, tuple | dict) or (isinstance(dy, list) and hasattr(dy[0], "dtype"))
-    parts = flat_outputs(dy).values() if several else [dy]
-    return tuple(np.asarray(part, float) for part in parts)
+    is_list_of_arrays = isinstance(dy, list) and any(isinstance(part, np.ndarray) for part in dy)
+    parts = flat_outputs(dy).values() if is_list_of_arrays or isinstance(dy, tuple | dict) else [dy]
+    try:
+        return tuple(np.asarray(part, float) for part in parts)
+    except (TypeError, ValueError):
+        raise UsageError(f"dy is {dy!r:.60}. Give an array of the output's shape.") from None
 
 
 def _variants(first: Judgement, vary_dy: bool) -> list[Example]:

@@ -12,6 +12,7 @@ from gradcheck.engine.checking import check_problem
 from gradcheck.engine.tally import Tally
 from gradcheck.errors import UsageError
 from gradcheck.example import Example
+from gradcheck.frameworks import backward_of
 from gradcheck.judge.judge import Judge
 from gradcheck.judge.trial import REFUSED
 from gradcheck.layer import Problem, Unjudgeable
@@ -116,7 +117,7 @@ def _name(target: Any) -> str:
 
 def _location(spec: Spec) -> str:
     """Where the backward is written, or else the forward."""
-    targets: list[Any] = [spec.backward, getattr(spec.forward, "backward", None), spec.forward]
+    targets: list[Any] = [spec.backward, backward_of(spec.forward), spec.forward]
     for target in targets:
         with suppress(AttributeError, ValueError):
             code = inspect.unwrap(getattr(target, "func", target)).__code__

@@ -11,13 +11,12 @@ from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.trial import Stopped
 from gradcheck.search.building import Builder, Recipe
 from gradcheck.search.drawing import sample
-from gradcheck.search.limits import elements
+from gradcheck.search.limits import AFFORDABLE, elements
 from gradcheck.spec.declarations import Declaration, Derived, Indices
 from gradcheck.spec.dims import length
 
 OUTDATED = "a stored example no longer fits the layer"
 DRAWS = 200
-AFFORDABLE = 5000  # numbers, for mpmath alone
 
 
 def judge_stored(stored: Example, judge: Judge, builder: Builder) -> Judgement:

@@ -79,7 +79,7 @@ def _screen(reading: Reading) -> Finding | None:
     if not (is_close and reading.panel.forward_error <= precision.stability):
         return None
     allowed = (precision.agreement + reading.rtol) * size + 4 * miss
-    return Finding("agrees", miss and miss / size, allowed, "", bool(reading.slope.split_ties))
+    return Finding("agrees", miss and miss / size, allowed, at_tie=bool(reading.slope.split_ties))
 
 
 def _clear_kink(reading: Reading) -> Finding | None:

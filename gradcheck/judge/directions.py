@@ -37,7 +37,7 @@ def _pool(power: int) -> Array:
 
 
 def upstream(outputs: Sequence[Array], seed: int) -> tuple[Array, ...]:
-    """A dy of varied sign and size. Some seeds make it large, small or partly zero."""
+    """A dy of varied sign and size. Some seeds make it large, small, partly zero or positive."""
     parts = []
     for index, y in enumerate(outputs):
         dy = signed(y.shape, seed + 7919 * (index + 1), power=3)
@@ -45,8 +45,15 @@ def upstream(outputs: Sequence[Array], seed: int) -> tuple[Array, ...]:
         dy *= {3: 2.0**8, 6: 2.0**-22}.get(seed % 7, 0.25) if has_range else 0.25
         if seed % 11 == 5 and y.size > 1:
             dy.flat[seed % 2 :: 3] = 0
+        elif seed % 11 == 7 and 100 < y.size < 5000:
+            np.abs(dy, out=dy)
         parts.append(dy.astype(y.dtype, copy=False))
     return tuple(parts)
+
+
+def same_sign_seed(seed: int) -> int:
+    """A nearby seed whose dy is positive, if it is long."""
+    return seed - seed % 11 + 7
 
 
 def probing(point: Point, name: str, gradient: Array, seed: int) -> Array:

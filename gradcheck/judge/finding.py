@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-INACCURATE = "the forward loses digits here, or is random"
+INACCURATE = "the forward loses digits here"
 UNRESOLVED = "rounding hides the gradient"
 NEGLIGIBLE = "the formula differs, but by no more than rounding would"
 MICROSCOPIC = "the forward has another slope only for steps below its own tolerance"
@@ -18,7 +18,7 @@ class Finding:
     error: float = 0.0  # relative
     allowed: float = math.inf  # the absolute error that would still have agreed
     reason: str = ""
-    splits_ties: bool = False  # it agreed on one side, perhaps only because others stood still
+    at_tie: bool = False  # it agreed on one side, perhaps only because others stood still
 
     @property
     def is_fault(self) -> bool:

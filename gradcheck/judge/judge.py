@@ -42,6 +42,10 @@ class Judgement:
     trial: Trial | None = None
     panel: Panel | None = None
 
+    @classmethod
+    def of(cls, stop: Stopped) -> "Judgement":
+        return cls(stop.verdict, stop.example, stop.reason, stop.detail)
+
     @property
     def is_fault(self) -> bool:
         return self.verdict in FAULTS
@@ -64,7 +68,7 @@ class Judge:
             trial = run_trial(self.problem.layer, example, self.names(example))
             panel = self._panel(trial, screen)
         except Stopped as stop:
-            return Judgement(stop.verdict, stop.example, stop.reason, stop.detail)
+            return Judgement.of(stop)
         names = [n for n in trial.gradients if example.inputs[n].size and (not only or n in only)]
         judgement = self._contract(trial, panel, names) or self._numbers(trial, panel, names)
         if judgement.verdict == "unstable" and example.layouts:
@@ -132,15 +136,22 @@ class Judge:
                 error = max(error, finding.error)
                 for name, claimed in claims.items():
                     seen = MARGIN * finding.allowed / abs(claimed) if claimed else math.inf
+                    seen = max(seen, MARGIN * panel.precision.agreement)  # despite underflow
                     sensitivity[name] = min(seen, sensitivity.get(name, math.inf))
             reason = finding.reason or reason
-            at_kink = at_kink or finding.is_kink or finding.splits_ties
+            at_kink = at_kink or finding.is_kink or finding.at_tie
         if fault:
             return fault
         if not sensitivity:
             return Judgement("inconclusive", trial.example, reason, at_kink=at_kink)
         return Judgement(
-            "pass", trial.example, reason, "", panel.method, error, sensitivity, at_kink
+            "pass",
+            trial.example,
+            reason,
+            method=panel.method,
+            error=error,
+            sensitivity=sensitivity,
+            at_kink=at_kink,
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from gradcheck.judge.precision import forward_error, precision_of
 from gradcheck.layer import Array, Layer
 from gradcheck.oracle.differences import Differences
-from gradcheck.oracle.point import SINGULAR, Claim, Direction, Oracle, Point, Pole, Slope
+from gradcheck.oracle.point import NO_SLOPE, Claim, Direction, Oracle, Point, Pole, Slope
 from gradcheck.oracle.richardson import Richardson
 from gradcheck.oracle.screen import Screen
 from gradcheck.precise import Interpreter, Leak, OverBudget
@@ -23,6 +23,7 @@ class History:
 
     interpreter: Interpreter = field(default_factory=Interpreter)
     has_kinks: bool = False
+    is_random: bool = False  # two native runs of one example differed
     screen_fails: bool = False
     forward_leak: str = ""
     backward_leak: str | None = None  # None until it has been tried
@@ -36,8 +37,8 @@ class Panel:
         self.point = point
         self.history = history
         self.screen: Screen | None = Screen(point) if screen and not history.screen_fails else None
-        self.judge: Oracle = Differences(point)
-        self.method = Screen.name  # until the judge is consulted
+        self.oracle: Oracle = Differences(point)
+        self.method = Screen.name  # until the oracle is consulted
         self.dtype = dtype  # the working precision, which the oracles may find to be coarser
         self.precision = precision_of(dtype)
         self.forward_error = 0.0
@@ -60,17 +61,17 @@ class Panel:
 
     def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
         try:
-            slope = self.judge.slope(direction, claim, inward)
+            slope = self.oracle.slope(direction, claim, inward)
         except Pole:
-            return SINGULAR
+            return NO_SLOPE
         except Leak as leak:
             if not isinstance(leak, OverBudget):
                 self.history.forward_leak = self.history.forward_leak or str(leak)
-            self.judge = Richardson(self.point)
-            slope = self.judge.slope(direction, claim, inward)
-        if self._noted is not self.judge:
-            self.method = self.judge.name
-            self._note(self.judge)
+            self.oracle = Richardson(self.point)
+            slope = self.oracle.slope(direction, claim, inward)
+        if self._noted is not self.oracle:
+            self.method = self.oracle.name
+            self._note(self.oracle)
         return slope
 
     def confirm(
@@ -78,27 +79,27 @@ class Panel:
     ) -> Slope:
         """The slope from both sides and at a second step size, which Richardson's already is."""
         first = first or self.slope(direction, claim, inward)
-        if not isinstance(self.judge, Differences):
+        if not isinstance(self.oracle, Differences):
             return first
         try:
-            return self.judge.confirm(direction, claim, inward)
+            return self.oracle.confirm(direction, claim, inward)
         except Leak:  # the other side takes a branch that cannot run precisely
-            return SINGULAR
+            return NO_SLOPE
 
     def elsewhere(self, point: Point, direction: Direction, claim: Claim, quick: bool) -> Slope:
         """The slope at a neighbouring point. If `quick`, the screen's will do."""
-        kinds = [Screen] * (quick and isinstance(self.judge, Differences)) + [type(self.judge)]
+        kinds = [Screen] * (quick and isinstance(self.oracle, Differences)) + [type(self.oracle)]
         for kind in kinds:
             try:
                 return kind(point).slope(direction, claim)
             except Leak:
                 continue
-        return SINGULAR
+        return NO_SLOPE
 
     @cached_property
     def exact_gradients(self) -> dict[str, Array] | None:
         """The backward's own result in high precision, if it can run there."""
-        if not isinstance(self.judge, Differences):
+        if not isinstance(self.oracle, Differences):
             return None
         try:
             gradients, dtype = Differences(replace(self.point, layer=self.layer)).exact_gradients()
@@ -128,10 +129,15 @@ class Panel:
     def backward_is_opaque(self) -> bool:
         if self.history.backward_leak is None:
             return self.exact_gradients is None
-        return bool(self.history.backward_leak) or not isinstance(self.judge, Differences)
+        return bool(self.history.backward_leak) or not isinstance(self.oracle, Differences)
 
     def _note(self, oracle: Oracle) -> None:
         self._noted = oracle
         self.dtype = coarsest([self.dtype, oracle.coarsest])
         self.precision = precision_of(self.dtype)
         self.forward_error = forward_error(self.point, oracle.outputs, self.precision)
+        if not self.forward_is_accurate and (
+            again := self.point.nearby_outputs(self.point.example)
+        ):
+            change = forward_error(self.point, again, self.precision)
+            self.history.is_random |= change > math.sqrt(self.precision.epsilon)

@@ -2,10 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-
-import numpy as np
 
 from gradcheck.judge.finding import MICROSCOPIC, NEGLIGIBLE, UNRESOLVED, Finding, unjudged
 from gradcheck.judge.reading import Reading, claim_of
@@ -28,7 +26,7 @@ def agreement(reading: Reading) -> Finding | None:
         if _is_blind(reading, allowed):
             return unjudged(UNRESOLVED)
     error = miss / reading.tolerance * (panel.precision.agreement + reading.rtol)
-    return Finding("agrees", error, allowed + 4 * miss, "", bool(reading.slope.split_ties))
+    return Finding("agrees", error, allowed + 4 * miss, at_tie=bool(reading.slope.split_ties))
 
 
 def excuse(reading: Reading) -> Finding | None:
@@ -40,12 +38,14 @@ def excuse(reading: Reading) -> Finding | None:
     formula_allowed = _formula_agrees(reading)
     if formula_allowed is None and panel.exact_gradients is not None:
         return _approximation(reading)
-    relative = precision.agreement if formula_allowed is None else _stability(reading)
+    relative = precision.agreement if formula_allowed is None else precision.stability
     relative *= max(1, panel.forward_error / precision.epsilon)
     # A backward may reuse the rounded output. That costs it a whole slope only if the slope is too
     # small to change the output's last bit.
     from_output = 0 if panel.narrowing else relative * reading.output_scale
-    last_bit = min(from_output, precision.epsilon / 2 * reading.output_scale)
+    last_bit = min(
+        from_output, precision.epsilon / 2 * reading.output_scale / reading.panel.point.magnitude
+    )
     wanted = (reading.unexplained - from_output) / (relative + reading.rtol) - reading.scale
     sizes = (reading.scale + term for term in itertools.chain([0], term_sizes(reading, wanted)))
     granted = _first_to_cover(
@@ -55,7 +55,7 @@ def excuse(reading: Reading) -> Finding | None:
             for size in sizes
         ),
         [min(precision.underflow, precision.epsilon) * reading.length],
-        [_noise_about_zero(reading)] if formula_allowed and _cancels(reading) else [],
+        _for_a_right_formula(reading) if formula_allowed else [],
         nudge_effects(reading, max(precision.agreement / 4, precision.epsilon), thorough=True),
     )
     if granted is None:
@@ -87,10 +87,11 @@ def accusation(reading: Reading) -> Finding:
     # A clip far out in a tail, or a rounded constant, changes the formula but no result.
     # Only a gradient that cancels to zero may be measured against the other gradients.
     probe = term_sizes if _cancels(reading) else nearby_slopes
-    terms = probe(reading, reading.unexplained / precision.agreement)
+    negligible = min(precision.agreement, 1e-4)
+    terms = probe(reading, reading.unexplained / negligible)
     granted = _first_to_cover(
         reading,
-        (precision.agreement * term for term in terms),
+        (negligible * term for term in terms),
         nudge_effects(reading, min(8 * precision.epsilon, precision.agreement / 2), thorough=False),
     )
     return Finding("wrong", error) if granted is None else unjudged(NEGLIGIBLE)
@@ -110,20 +111,23 @@ def _formula_agrees(reading: Reading) -> float | None:
         return None
     formula = replace(reading, claim=claim_of(exact, reading.direction))
     # Its constants are still rounded, which costs about as much as the native run's rounding.
-    allowed = formula.tolerance + 4 * _noise(reading, exact) + EXACT_ROUNDING * reading.output_scale
+    allowed = (
+        formula.tolerance
+        + 4 * _noise(reading, exact)
+        + EXACT_ROUNDING * reading.output_scale / reading.panel.point.magnitude
+    )
     return allowed if formula.excess <= allowed else None
 
 
-def _stability(reading: Reading) -> float:
-    """Products of large inputs, such as attention scores, cost digits in any backward."""
-    precision = reading.panel.precision
-    scaled = precision.stability * min(_magnitude(reading), 1e9) ** 2
-    return max(precision.stability, min(scaled, float(precision.epsilon**0.4)))
-
-
-def _magnitude(reading: Reading) -> float:
-    values = reading.panel.point.finite_values.values()
-    return max(float(np.abs(x).max(initial=1)) for x in values)
+def _for_a_right_formula(reading: Reading) -> Iterator[float]:
+    """Losses that no probe of the forward shows, granted only to a formula known to be right."""
+    precision, magnitude = reading.panel.precision, min(reading.panel.point.magnitude, 1e9)
+    # Products of large inputs, such as attention scores, cost digits in any backward.
+    relative = min(precision.stability * magnitude**2, precision.epsilon**0.4)
+    yield relative * max(reading.scale, reading.gradient_scale)
+    if _cancels(reading):  # where the forward is flat, the terms that cancel are out of sight
+        dy = max(map(norm, reading.panel.point.dy))
+        yield math.sqrt(precision.epsilon) * dy * magnitude * reading.length
 
 
 def _noise(reading: Reading, exact: Mapping[str, Array]) -> float:
@@ -135,13 +139,6 @@ def _noise(reading: Reading, exact: Mapping[str, Array]) -> float:
 def _cancels(reading: Reading) -> bool:
     """Whether the truth is zero, beside the mismatch."""
     return abs(reading.slope.value) < reading.excess / 1000
-
-
-def _noise_about_zero(reading: Reading) -> float:
-    """Where the forward is flat, no probe can see the terms that cancel. Allow half the digits."""
-    point = reading.panel.point
-    size = max(map(norm, point.dy)) * _magnitude(reading) * reading.length
-    return math.sqrt(reading.panel.precision.epsilon) * size
 
 
 def _approximation(reading: Reading) -> Finding | None:

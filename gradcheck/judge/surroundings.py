@@ -61,19 +61,28 @@ def _secants(reading: Reading, direction: Direction, wanted: float) -> Iterator[
 def nudge_effects(reading: Reading, nudge: float, *, thorough: bool) -> Iterator[float]:
     """How far the true slope moves when the inputs move by the relative amount `nudge`.
 
-    This covers ill-conditioning, and kinks within rounding of the point. If `thorough`, inputs
-    below 1 also move as 1 would, since adding them to 1 rounds them that much; and the screen is
-    not used, since it may lose the very digits that are in question.
+    This covers ill-conditioning, and kinks within rounding of the point. If `thorough`, the screen
+    is not used, since it may lose the very digits that are in question.
     """
     panel, slope = reading.panel, reading.slope
     point, values = panel.point, panel.point.finite_values
     unchanged = Claim(slope.right, reading.scale)
-    noise = signed_like(values, point.example.seed)
-    patterns = [{name: x * noise[name] for name, x in values.items()}, values]
-    if thorough:
-        patterns.append({k: np.maximum(np.abs(x), 1) * noise[k] for k, x in values.items()})
-    for pattern, size in itertools.product(patterns, (nudge, -nudge)):
+
+    def effect(pattern: Direction, size: float) -> float:
         nudged = point.at(point.stepped({name: size * part for name, part in pattern.items()}))
         moved = panel.elsewhere(nudged, reading.direction, unchanged, quick=not thorough)
-        if moved.is_finite:
-            yield 4 * max(slope.distance(moved.left), slope.distance(moved.right))
+        return (
+            max(slope.distance(moved.left), slope.distance(moved.right)) if moved.is_finite else 0
+        )
+
+    # One nudge flips only some of the near-ties. In half precision a nudge is large already.
+    margin = 4 if thorough or panel.precision.epsilon < 1e-5 else 1
+    noise = signed_like(values, point.example.seed)
+    for pattern in ({name: x * noise[name] for name, x in values.items()}, values):
+        yield from (margin * effect(pattern, size) for size in (nudge, -nudge))
+    # A tiny input added to 1 is rounded as 1 is, which may flip a tie. Only such a jump counts.
+    absolute = {name: np.maximum(np.abs(x), 1) * noise[name] for name, x in values.items()}
+    for size in (nudge, -nudge) if thorough else ():
+        jump = effect(absolute, size)
+        if margin * jump >= reading.unexplained and effect(absolute, 8 * size) < 2 * jump:
+            yield margin * jump

@@ -43,7 +43,7 @@ def sweep(comparison: Comparison) -> Iterator[Result]:
         results.append(Result(direction, {name: claim.value}, comparison.along(direction, claim)))
         yield results[-1]
     # A tie across inputs shows only when both move.
-    tied = [result for result in results if result.finding.is_kink or result.finding.splits_ties]
+    tied = [result for result in results if result.finding.is_kink or result.finding.at_tie]
     if len(tied) > 1 or any(result.finding.is_kink for result in tied):
         names = [name for result in tied for name in result.direction]
         yield from (_result(comparison, *found) for found in along_kinks(comparison, names))

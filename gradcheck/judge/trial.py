@@ -17,7 +17,7 @@ from gradcheck.spec.dtypes import coarsest, is_real
 FORWARD_RAISED = "the forward raised"
 NOT_FINITE = "the forward is not finite"
 REFUSED = "the backward refuses this mode"
-EMPTY = "the output holds no floating-point number"
+EMPTY = "the output is empty, or not floating-point"
 
 
 @dataclass
@@ -35,8 +35,9 @@ class Trial:
     example: Example  # with dy filled in
     outputs: list[Array]  # as float64
     gradients: dict[str, Array]  # as returned
-    dtype: np.dtype[Any]  # the coarsest among the inputs and outputs
+    dtype: np.dtype[Any]  # the coarsest among the differentiated inputs and the outputs
     overwritten: tuple[str, ...]
+    ignored: tuple[str, ...]  # inputs that got a gradient, but are not differentiated
 
 
 def run_trial(layer: Layer, example: Example, names: tuple[str, ...]) -> Trial:
@@ -44,12 +45,12 @@ def run_trial(layer: Layer, example: Example, names: tuple[str, ...]) -> Trial:
     outputs, pullback, example = run_forward(layer, inputs, example)
     kept = [np.array(y, float) for y in outputs]  # the backward may reuse the buffers
     dy = [native.fresh(part, example.layouts.get("dy")) for part in example.dy]
-    gradients = _run_backward(pullback, dy, example, names)
+    gradients, ignored = _run_backward(pullback, dy, example, names)
     overwritten = _overwritten_inputs(layer, example, inputs)
     if any(map(_differ, dy, example.dy)):
         overwritten = ("dy", *overwritten)
-    arrays = [*outputs, *(x for x in inputs.values() if isinstance(x, np.ndarray))]
-    return Trial(example, kept, gradients, coarsest(x.dtype for x in arrays), overwritten)
+    dtype = coarsest(x.dtype for x in (*outputs, *(inputs[name] for name in names)))
+    return Trial(example, kept, gradients, dtype, overwritten, ignored)
 
 
 def try_gradients(layer: Layer, example: Example, names: tuple[str, ...]) -> dict[str, Array]:
@@ -78,7 +79,7 @@ def run_forward(
         returned, pullback = native.run(layer, inputs, example.seed)
     except UsageError:
         raise
-    except Exception as failure:
+    except native.LAYER_FAILURES as failure:
         raise Stopped("inconclusive", FORWARD_RAISED, example, native.describe(failure)) from None
     outputs = [np.asarray(y) for y in returned]
     if not any(y.size for y in outputs):
@@ -102,17 +103,18 @@ def _upstream_for(outputs: list[Array], example: Example) -> tuple[Array, ...]:
 
 def _run_backward(
     pullback: Pullback, dy: list[Array], example: Example, names: tuple[str, ...]
-) -> dict[str, Array]:
+) -> tuple[dict[str, Array], tuple[str, ...]]:
     try:
         returned = pullback(dy)
-        return {name: _as_gradient(returned, name, example) for name in names}
+        ignored = tuple(k for k, g in returned.items() if k not in names and g is not None)
+        return {name: _as_gradient(returned, name, example) for name in names}, ignored
     except UsageError:
         raise
     except Refusal:
         raise Stopped("inconclusive", REFUSED, example) from None
     except BrokenContract as breach:
         raise Stopped("wrong", str(breach), example) from None
-    except Exception as failure:
+    except native.LAYER_FAILURES as failure:
         raise Stopped("error", f"the backward raised {native.describe(failure)}", example) from None
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradcheck.layer import Array
-from gradcheck.oracle.point import SINGULAR, Claim, Direction, Oracle, Point, Slope
+from gradcheck.oracle.point import NO_SLOPE, Claim, Direction, Oracle, Point, Slope
 from gradcheck.precise import Leak, Multiprecision
 
 STEP_BITS = 100  # the step is 2**-100 of the inputs
@@ -47,7 +47,7 @@ class Differences(Oracle):
         if not fine.is_finite or max(abs(fine.left), abs(fine.right)) > 1.5 * (
             max(abs(coarse.left), abs(coarse.right)) + coarse.error
         ):
-            return SINGULAR
+            return NO_SLOPE
         return replace(fine, error=fine.error + change)
 
     def central(self, direction: Direction) -> float:
@@ -81,9 +81,10 @@ class Differences(Oracle):
         return STEP_BITS - 2 * math.frexp(smallest)[1] + 2
 
     def _bits(self, step_bits: int, size: float) -> int:
-        """Enough to see a slope of this size beneath the outputs."""
+        """Enough to see a slope of this size beneath the outputs, and a step beneath the inputs."""
         depth = math.frexp(self.point.output_size)[1] - math.frexp(size)[1] if size else 16
-        return WORD * math.ceil((step_bits + GUARD_BITS + min(max(depth, 0), 256)) / WORD)
+        depth = min(max(depth, 0), 256) + max(math.frexp(self.point.magnitude)[1] - 12, 0)
+        return WORD * math.ceil((step_bits + GUARD_BITS + depth) / WORD)
 
     def _noise(self, step_bits: int, bits: int) -> float:
         return math.ldexp(self.point.output_size, step_bits - bits + 16)

@@ -14,6 +14,8 @@ import numpy as np
 from gradcheck.example import Example, Layout
 from gradcheck.layer import Array, Inputs, Layer, Pullback
 
+LAYER_FAILURES = (Exception, SystemExit)  # a layer's exit(0) must not end a run as a success
+
 
 @contextmanager
 def preserved_state() -> Iterator[None]:
@@ -46,7 +48,7 @@ def try_forward(layer: Layer, example: Example) -> list[Array] | None:
     """The outputs alone, in their own dtype. None outside the forward's domain."""
     try:
         arrays = [np.asarray(y) for y in outputs(layer, fresh_inputs(example), example.seed)]
-    except Exception:
+    except LAYER_FAILURES:
         return None
     return arrays if all(np.isfinite(y).all() for y in arrays) else None
 

@@ -66,7 +66,7 @@ class Slope:
         return min(abs(claimed - self.left), abs(claimed - self.right))
 
 
-SINGULAR = Slope(math.nan, math.nan)
+NO_SLOPE = Slope(math.nan, math.nan)
 NO_CLAIM = Claim(math.nan, 0.0)
 
 
@@ -91,6 +91,11 @@ class Point:
     def finite_values(self) -> dict[str, Array]:
         """With zeros for infinities, such as those of a mask, which no step should scale by."""
         return {name: np.where(np.isfinite(x), x, 0) for name, x in self.values.items()}
+
+    @cached_property
+    def magnitude(self) -> float:
+        """The largest input, or 1."""
+        return max(float(np.abs(x).max(initial=1)) for x in self.finite_values.values())
 
     @cached_property
     def output_size(self) -> float:
@@ -168,13 +173,15 @@ class Point:
             raise
         except (np.linalg.LinAlgError, ZeroDivisionError) as failure:
             raise Pole(str(failure)) from None
-        except Exception as failure:
+        except native.LAYER_FAILURES as failure:
             # The native run worked, so this is a limit of ours and no fault of the layer's.
             raise Leak(f"the precise run raised {native.describe(failure)}") from failure
 
     def _rehearse(self) -> None:
         _, pullback = native.run(self.layer, native.fresh_inputs(self.example), self.example.seed)
-        with suppress(Exception):  # a broken or absent backward is not the oracle's concern
+        with suppress(
+            *native.LAYER_FAILURES
+        ):  # a broken or absent backward is not the oracle's concern
             pullback([native.fresh(dy) for dy in self.example.dy])
 
 
@@ -191,10 +198,6 @@ class Oracle(ABC):
     @abstractmethod
     def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
         """May stop short once it agrees with `claim`. If `inward`, steps forwards only."""
-
-    def confirm(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
-        """The slope, firm enough to accuse on."""
-        return self.slope(direction, claim, inward)
 
 
 def _as_constant(value: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradcheck.layer import Array
 from gradcheck.oracle import native
-from gradcheck.oracle.point import SINGULAR, Claim, Direction, Oracle, Point, Slope, dot
+from gradcheck.oracle.point import NO_SLOPE, Claim, Direction, Oracle, Point, Slope, dot
 from gradcheck.spec.dtypes import coarsest, epsilon
 
 HALVINGS = 70
@@ -68,7 +68,7 @@ class Richardson(Oracle):
 
     def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
         if inward:
-            return SINGULAR
+            return NO_SLOPE
         converged: list[Level] = []
         for level in self._levels(direction, claim):
             central, gap, noise, _ = level
@@ -85,11 +85,11 @@ class Richardson(Oracle):
             if noise > scale * (CONVERGED if level.reach < NEAR / 100 else 1):
                 break
         if not (converged := [level for level in converged if level.reach <= NEAR]):
-            return SINGULAR
+            return NO_SLOPE
         central = min((level.central for level in converged), key=lambda e: e.error)
         gap = min((level.gap for level in converged), key=lambda e: e.error)
         if gap.error > max(0.1 * abs(central.value), 64 * central.error):
-            return SINGULAR  # the two sides never settled, as at a pole
+            return NO_SLOPE  # the two sides never settled, as at a pole
         # Steps that converge on different values reveal a feature narrower than the larger one.
         discord = max(abs(c.value - central.value) - 4 * c.error for c, *_ in converged)
         return _slope(central._replace(error=max(central.error, discord)), gap)

@@ -6,7 +6,7 @@ from numbers import Integral
 
 from gradcheck.errors import UsageError
 from gradcheck.layer import Inputs, Problem
-from gradcheck.spec.declarations import Derived, Floats, Indices, OneHot
+from gradcheck.spec.declarations import Derived, Floats, Indices, OneHot, is_strategy
 from gradcheck.spec.dims import axes_in, ends_of, length
 
 SHORT = 7  # a wish up to this counts from the least length, so that it leaves room for a kernel
@@ -86,7 +86,7 @@ class Axes:
 
 
 def _may_be_integer(value: object) -> bool:
-    return isinstance(value, Integral) or type(value).__module__.startswith("hypothesis.")
+    return isinstance(value, Integral) or is_strategy(value)
 
 
 def _as_length(name: str, value: object) -> int:

@@ -1,10 +1,12 @@
-"""The size past which an example is refused."""
+"""The sizes, in numbers, that decide how an example is treated."""
 
 import numpy as np
 
 from gradcheck.errors import UsageError
 from gradcheck.example import Example
 
+CHEAP = 500  # mpmath can judge many such examples with no screen
+AFFORDABLE = 5000  # and a few of these
 MAX_ELEMENTS = 20_000_000
 
 

@@ -9,6 +9,7 @@ from typing import TypeAlias, TypeVar
 from hypothesis import strategies as st
 
 from gradcheck.example import Layout
+from gradcheck.judge.directions import same_sign_seed
 from gradcheck.judge.trial import Stopped
 from gradcheck.search.axes import SHORT
 from gradcheck.search.building import Builder, Recipe
@@ -22,7 +23,7 @@ Lengths: TypeAlias = dict[str, int]
 Theme: TypeAlias = tuple[Lengths, Sequence[str]]
 
 GENERIC = ("generic",)
-SPECIAL = [regime for regime in REGIMES if regime != "generic"]
+SPECIAL = [regime for regime in REGIMES if regime not in ("generic", "ascending", "late spike")]
 BROAD = ("landmarks", "near landmarks", "all scales")  # these need many values to cover
 LAYOUTS: tuple[Layout | None, ...] = (None, "transposed", "strided")
 MOST_OPTIONS = 200
@@ -45,7 +46,14 @@ class Plan:
         arrays = self._count_arrays()
         shape, together, alone = self._shapes(), self._together(), self._alone(arrays)
         drawn = self._drawn(arrays)
-        kinds = [shape, together, alone] * 2 + [drawn, shape, together, alone, together, drawn]
+        kinds = [shape, together, alone] * 2 + [
+            drawn,
+            shape,
+            together,
+            alone,
+            self._across_blocks(),
+            drawn,
+        ]
         themes = map(next, itertools.chain([shape], itertools.cycle(kinds)))
         options = itertools.chain(self.options[:1], self._shuffled_forever(self.options))
         pool = list(itertools.islice(self._lengths(), self.builder.problem.max_shapes or 0))
@@ -54,6 +62,8 @@ class Plan:
                 lengths = pool[index % 5 == 0 and len(pool) > 1]
             layouts = self.random.choices(LAYOUTS, k=arrays + 1) if index % 4 == 3 else [None]
             seed = self.random.getrandbits(31)
+            if LONGEST in lengths.values():  # a long sum stagnates only if its terms share a sign
+                seed = same_sign_seed(seed)
             yield Recipe(seed, lengths, regimes, chosen, layouts, echo=index % 11 == 8)
 
     def _shapes(self) -> Iterator[Theme]:
@@ -71,6 +81,8 @@ class Plan:
         for length in (67, 1):
             yield from ({**unequal, axis: length} for axis in self.axes)
         yield from (dict.fromkeys(self.axes, length) for length in (1, 3))
+        for pair in itertools.islice(itertools.combinations(self.axes, 2), 3):  # tiles in two axes
+            yield dict.fromkeys(self.axes, 2) | dict(zip(pair, (35, 34)))
         for length in (*(block + 3 for block in blocks), 32, LONGEST, 17, 2):
             yield from (self._short_lengths(2) | {axis: length} for axis in self.axes)
         yield from (dict.fromkeys(self.axes, length) for length in (SHORT, SHORT + 1))
@@ -87,6 +99,12 @@ class Plan:
             chosen = index if index < 2 else self.random.randrange(2, arrays)
             regimes = [regime if i == chosen else "generic" for i in range(arrays)]
             yield self._short_lengths(2), regimes
+
+    def _across_blocks(self) -> Iterator[Theme]:
+        """Ties and extremes that lie in different blocks of a long axis."""
+        regimes = ("two values", "late spike", "zeros", "huge")
+        for regime, axis in itertools.cycle(itertools.product(regimes, self.axes[::-1] or [""])):
+            yield dict.fromkeys(self.axes, 2) | {axis: 67}, (regime,)
 
     def _drawn(self, arrays: int) -> Iterator[Theme]:
         lengths = st.fixed_dictionaries(dict.fromkeys(self.axes, axis_lengths()))

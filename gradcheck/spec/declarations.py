@@ -73,13 +73,15 @@ class Simplex(Structured):
 
     def constrain(self, values: Array) -> Array:
         weights = np.exp(np.maximum(values - values.max(-1, keepdims=True), -12))
-        return np.asarray(weights / weights.sum(-1, keepdims=True))
+        normalised: Array = weights / weights.sum(-1, keepdims=True)
+        return normalised
 
     def tangent(self, direction: Array, values: Array) -> Array:
         # Mass passes between neighbours. Short mantissas make each row sum to exactly zero.
         mantissa, exponent = np.frexp(direction)
         flow = np.asarray(np.ldexp(mantissa.astype(np.float32).astype(float), exponent))
-        return np.asarray(flow - np.roll(flow, 1, axis=-1))
+        net: Array = flow - np.roll(flow, 1, axis=-1)
+        return net
 
 
 class PositiveDefinite(Structured):
@@ -178,3 +180,8 @@ def _with_last_axis(kind: str, dims: str) -> tuple[str, ...]:
     if not (axes := parse_dims(dims)):
         raise UsageError(f'{kind}("") has no axis for the classes. Name one, as in "batch k".')
     return axes
+
+
+def is_strategy(value: object) -> bool:
+    """Told without importing Hypothesis, which `check` has no need of."""
+    return any(kind.__name__ == "SearchStrategy" for kind in type(value).__mro__)

@@ -89,7 +89,12 @@ def _parse(term: str) -> ast.expr:
 
 def _is_arithmetic(node: ast.expr) -> bool:
     if isinstance(node, ast.BinOp):
-        return type(node.op) in OPERATORS and all(map(_is_arithmetic, (node.left, node.right)))
+        divides_by_zero = isinstance(node.op, ast.FloorDiv) and ast.unparse(node.right) == "0"
+        return (
+            type(node.op) in OPERATORS
+            and not divides_by_zero
+            and all(map(_is_arithmetic, (node.left, node.right)))
+        )
     return isinstance(node, ast.Name) or (
         isinstance(node, ast.Constant) and type(node.value) is int
     )

@@ -104,6 +104,8 @@ def test_a_compiled_forward_falls_back_and_says_so():
     ("attempt", "message"),
     [
         (lambda: floats("batch, n"), "Separate axes by spaces"),
+        (lambda: floats("n//0"), "malformed"),
+        (lambda: check(dense, dense_backward, inputs=dense_point(), dy="ones"), "Give an array"),
         (lambda: floats("n -1"), "malformed"),
         (lambda: floats((2, 3)), "not a string"),
         (lambda: floats("n", min=2, max=1), "above max"),
@@ -183,6 +185,31 @@ def test_nested_inputs_and_several_outputs():
     assert audit(forward, backward, inputs=inputs, max_examples=10).verdict == "pass"
     report = report_of(audit, forward, planted(backward, 0, np.negative), inputs=inputs)
     assert report.diagnosis.right == ("layer.w", "layer.b[0]")
+
+
+def test_dicts_are_matched_by_key():
+    def forward(x):
+        return {"a": 2 * x, "b": 20 * x}
+
+    dy = {"b": np.ones(1), "a": np.zeros(1)}
+    assert numeric_gradient(forward, dy, inputs={"x": np.ones(1)})["x"].tolist() == [20]
+
+    def backward(dy, x, w, b):
+        return dict(zip(("dbias", "dw", "dx"), dense_backward(dy, x, w, b)[::-1]))
+
+    assert check(dense, backward, inputs=dense_point()).verdict == "pass"
+
+
+def test_a_pass_says_what_it_left_out():
+    def forward(x, scale, kind):
+        return {"plain": x * scale}[kind]
+
+    inputs = {**VECTOR, "scale": 2.0, "kind": st.sampled_from(["plain", "other"])}
+    report = audit(forward, lambda dy, x, scale, kind: (dy * scale, 123.0, None), inputs=inputs)
+    assert report.notes == (
+        "dscale was not checked, since scale is no float array.",
+        "The forward raised whenever kind = 'other', so that was not checked.",
+    )
 
 
 def test_wrt_narrows_what_is_judged():

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import strategies as st
@@ -167,6 +169,37 @@ def test_a_backward_that_raises_is_an_error_with_its_line():
     assert "IndexError" in report.reason
     assert "test_verdicts.py:" in report.reason
     assert report.counterexample.inputs["x"].shape == (1,)
+
+
+def test_a_backward_that_exits_is_an_error():
+    assert report_of(audit, relu, lambda dy, x: sys.exit(0), inputs=VECTOR).verdict == "error"
+
+
+def test_a_mask_that_cannot_be_held_fixed_never_passes():
+    draws = np.random.default_rng(0)
+    report = report_of(
+        audit, lambda x: x * (draws.random(x.shape) < 0.9), lambda dy, x: dy, inputs=VECTOR
+    )
+    assert report.verdict != "pass"
+
+
+def test_a_narrow_constant_does_not_lower_the_working_precision():
+    inputs = {**VECTOR, "mask": np.ones(1, np.float16)}
+    report = report_of(
+        audit, lambda x, mask: x * mask, lambda dy, x, mask: dy * 1.001, inputs=inputs, wrt="x"
+    )
+    assert report.verdict == "wrong"
+
+
+@pytest.mark.parametrize(
+    ("forward", "backward", "x"),
+    [
+        (lambda x: np.log(-np.expm1(-x)), lambda dy, x: dy / (np.exp(x) - 1), 1e-12),
+        (lambda x: np.hypot(x, x), lambda dy, x: 2 * dy * x / np.sqrt(2 * x * x), 1e180),
+    ],
+)
+def test_lost_digits_are_not_excused_by_extreme_inputs(forward, backward, x):
+    assert report_of(check, forward, backward, inputs=at(x)).verdict == "unstable"
 
 
 def test_a_forward_that_never_runs_is_an_error():
