@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import zip_longest
 from pathlib import Path
-from textwrap import fill
 from typing import Any
 
 from gradcheck.bench.comparison import Change
 from gradcheck.bench.results import FITTED_SIZES, OURS, Growth, Race, Result, Run
-from gradcheck.render.text import WIDTH
+from gradcheck.render.text import packed
 from gradcheck.render.values import one_line
 
 OUTCOMES = {True: "met", False: "MISSED", None: "not run"}
@@ -23,7 +22,7 @@ def as_text(run: Run, machine: Mapping[str, str], changes: Sequence[Change]) -> 
         *(_growth_table(result) for result in run.results if isinstance(result, Growth)),
         _change_table(changes),
         "\n".join(one_line(f"NOT TIMED  {name}: {why}") for name, why in run.failures.items()),
-        "Fastest CPU time, one thread.\n" + fill(", ".join(map(" ".join, machine.items())), WIDTH),
+        "\n".join(["Fastest CPU time, one thread.", *packed(map(" ".join, machine.items()))]),
     ]
     return "\n\n".join(filter(None, sections))
 
@@ -81,20 +80,20 @@ def _derived(result: Result) -> dict[str, Any]:
 
 def _race_table(races: Sequence[Race]) -> str:
     rows = [row for race in races for row in _race_rows(race)]
-    table = _table(("job", OURS, "peer", "time", "speed-up", "target", ""), rows, "<><>>><")
+    table = _table(("job, and its peers", "time", "our speed-up", "target", ""), rows, "<>>><")
     outcomes = [race.met for race in races if race.met is not None]
     return f"{table}\n\n{sum(outcomes)} of {len(outcomes)} targets met." if outcomes else table
 
 
 def _race_rows(race: Race) -> Iterator[tuple[str, ...]]:
-    """A row for each peer, the target's first."""
-    cells = {p: [p, duration(race.seconds[p]), f"{_rounded(race.speedup(p))}x"] for p in race.peers}
+    """Our row, then one for each peer, the target's first."""
+    cells = {p: [duration(race.seconds[p]), f"{_rounded(race.speedup(p))}x"] for p in race.peers}
     if target := race.target:
-        measured = cells.pop(target.peer, [target.peer, "", ""])
+        measured = cells.pop(target.peer, ["", ""])
         cells = {target.peer: [*measured, f"{target.speedup:g}x", OUTCOMES[race.met]], **cells}
-    lead = (race.name, duration(race.seconds[OURS]))
-    for own, theirs in zip_longest([lead], cells.values(), fillvalue=("", "")):
-        yield (*own, *theirs)
+    yield race.name, duration(race.seconds[OURS])
+    for peer, figures in cells.items():
+        yield f"  {peer}", *figures
 
 
 def _growth_table(growth: Growth) -> str:

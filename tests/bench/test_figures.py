@@ -95,3 +95,10 @@ def test_plots_take_any_name(tmp_path, results):
     pytest.importorskip("matplotlib")
     render.plot(Run(results, 1.0), tmp_path / "plot.svg")
     assert results[0].name[:3] in (tmp_path / "plot.svg").read_text()
+
+
+def test_the_longest_names_fit_80_columns():
+    seconds = {"gradcheck": 123e-6, "torch fast_mode": 456e-6}
+    race = Race("reference convolution backward", seconds, Target("matrix products", 0.8))
+    machine = {"cpu": "a processor " * 5, "Python": "3.11.7", "gradcheck": "0.1.0"}
+    assert max(map(len, render.as_text(Run([race], 1.0), machine, []).splitlines())) <= 80
