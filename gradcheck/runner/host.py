@@ -112,12 +112,13 @@ def forked(timeout: float, function: Callable[..., T], *arguments: Any) -> T:
         raise Lost(cause_of(death, tempfile.gettempdir())) from None
 
 
-def cause_of(death: pebble.ProcessExpired, scratch: str) -> str:
-    code = death.exitcode or 0
-    if code >= 0:
+def cause_of(death: Exception, scratch: str) -> str:
+    code = death.exitcode if isinstance(death, pebble.ProcessExpired) else None
+    if code is not None and code >= 0:
         return f"the worker exited with status {code}"
     log = Path(scratch, CRASH_LOG).read_text("ascii", "replace")
     frames = re.findall(r'File "(.+)", line (\d+)', log)  # the innermost first
     lines = [f"{Path(file).name}:{line}" for file, line in frames if not file.startswith(STDLIB)]
     where = f" at {lines[0]}" if lines else ""
-    return f"the worker died of signal {-code} ({signal.strsignal(-code)}){where}"
+    how = f" of signal {-code} ({signal.strsignal(-code)})" if code else ""
+    return f"the worker died{how}{where}"

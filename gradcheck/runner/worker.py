@@ -79,13 +79,14 @@ class Worker:
 
     def _call(self, wrapper: Callable[..., Any], *call: Any) -> Any:
         assert self._pool is not None
-        future = self._pool.schedule(wrapper, (self._limits.timeout, *call))
         deadline = time.monotonic() + self._limits.timeout
         try:
+            future = self._pool.schedule(wrapper, (self._limits.timeout, *call))
             while not wait([future], POLL).done:
                 self._enforce_limits(deadline)
             return future.result()
-        except pebble.ProcessExpired as death:
+        except (pebble.ProcessExpired, RuntimeError) as death:
+            # The pool itself breaks if its worker dies idle, or before a task is seen to begin.
             cause = host.cause_of(death, self._scratch.name)
             self.close()
             raise Lost(cause) from None

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from pebble.pool.process import TaskManager
 
 from gradcheck.runner import host
 from tests.cli.project import QUICK, Ran
@@ -153,3 +154,19 @@ def test_workers_also_run_where_there_is_no_fork(project, monkeypatch):
     monkeypatch.setattr(host, "CONTEXT", host.multiprocessing.get_context("spawn"))
     project.layers("a = square(2)")
     assert project.audit("layers.py").column("verdict") == {"a": "wrong"}
+
+
+def test_a_worker_may_die_before_the_pool_knows_that_it_began(project, monkeypatch):
+    task_start = TaskManager.task_start
+
+    def late(*arguments):
+        time.sleep(0.2)  # as on a busy machine
+        task_start(*arguments)
+
+    monkeypatch.setattr(TaskManager, "task_start", late)
+    project.layers("a = square()")
+    project.write("crashes.py", "import os\nos.abort()")
+    ran = project.audit(".")
+    assert (ran.code, ran.column("verdict")) == (2, {"a": "pass"})
+    assert "the worker died" in ran.err
+    assert "crashes.py:2" in ran.err
