@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterator
 
 
 class Names:
@@ -36,6 +37,8 @@ DERIVATIVE = Names(
     (f|fn|func|function|loss|activation)_?(prime|grad(ient)?|deriv(ative)?) (apply_)?derivative
     prime diff(erentiate)? d(_?(f|fn|func|loss))? der"""
 )
+PARAMETER_GRADIENTS = Names(r"\w*grad\w*(param|weight)\w* \w*(param|weight)\w*grad\w*")
+UPDATE = Names(r"update(_(param\w*|weights))? step optimi[sz]e apply_(grad|update)\w*")
 SHAPE_SETTER = Names(r"set_(input_)?(shape|size|dim)s?")
 INITIALISER = Names(r"build set_?up init(iali[sz]e)?(_(param\w*|weights|layer))? compile")
 RESET = Names(r"(zero|clear|flush|reset)_?grad\w* (clear|reset)_(cache|states?)")
@@ -44,7 +47,7 @@ RESET = Names(r"(zero|clear|flush|reset)_?grad\w* (clear|reset)_(cache|states?)"
 UPSTREAM = Names(
     r"""(\w+_)?(grad\w*|errors?|deltas?|deriv\w*|cotangents?|adjoint|upstream|sensitivity)(_\w+)?
     d(_\w+|[a-z]\d?|out\w*|next\w*|values|top|loss\w*|[lecj]d\w+|hs|xs|ys)? g(_?[yz]s?|_?out\w*)?
-    err \w+_?bar"""
+    d[a-z]_(next|out\w*|t) (top|out\w*)_diff err \w+_?bar"""
 )
 CACHE = Names(r"(\w+_)?caches? ctx context saved\w* memo(ry)? res(iduals)? state tape")
 CONTEXT = Names(r"ctx context")
@@ -56,7 +59,9 @@ DERIVATIVE_FLAG = Names(r"(is_|return_)?(der(iv(ative|ate)?|ive)?|prime|grad(ien
 DATA = Names(r"x\w? z a(_prev)? (\w+_)?in(puts?)?(_\w+)? data images? net logits? scores?")
 OUTPUT = Names(r"[yas] out (\w+_)?outputs? activat(ed|ions?)\w* fx sig\w* probs?")
 PREDICTION = Names(r"\w*(pred|hat|logit|score|prob|estim|out)\w* [ahop] al")
-TARGET = Names(r"\w*(true|truth|target|label|actual|expected|desired|gold|real)\w* ts? gt ys?")
+TARGET = Names(
+    r"\w*(true|truth|target|label|actual|expected|desired|gold|real|answer|correct)\w* ts? gt ys?"
+)
 OPERAND = Names(r"[a-z]\d? \w+\d other second right rhs src \w+_b")
 TOKENS = Names(r"(\w+_)?(ids?|idxs?|index|indices|tokens?|words?)")
 STATE = Names(r"(prev_|init\w*_)?(h|c|hidden|cell|state)(_?(0|prev|state))? a_?0")
@@ -64,6 +69,10 @@ WEIGHT = Names(r"[wu](_?\w{1,2})? (?!n_|num)\w*(weight|kernel|filter)s? theta co
 BIAS = Names(r"b(_?\w{1,2})? \w*bias(es)? gamma beta scale shift gain")
 SETTINGS = Names(r"\w*param(eter)?s? config|cfg opt(ion)?s")
 PARAMETER_STORE = Names(r"param(eter)?s? data value")
+
+# What a function returns
+LOSS = Names(r"\w*(loss|cost|objective)\w* j f(val|x)? val(ue)? nll energy")
+GRADIENT = Names(r"\w*(grad|jac|nabla|deriv)\w* d_?\w{1,6} g")
 
 # Options
 TRAINING = Names(r"(is_?|in_)?train(ing)?(_?(mode|flg|flag|phase))?")
@@ -80,6 +89,7 @@ STRIDE = Names(r"strides?(_\w+)? \w+_stride dilation\w* s")
 PADDING = Names(r"(zero_)?pad(ding)?(_\w+)?")
 GROUPS = Names(r"(n|num)?_?(heads?|groups?) g")
 AXIS = Names(r"axis")
+PERMUTATION = Names(r"axes perm(utation)?")
 FRACTION = Names(r"p q (\w+_)?(prob\w*|rate|ratio|momentum) (drop|keep)\w* alpha \w*slope")
 EPSILON = Names(r"eps(ilon)?")
 COEFFICIENT = Names(r"reg\w* lambda?\w* lam delta margin temp\w* tau beta gamma c")
@@ -91,17 +101,51 @@ CLIPPING = Names(r"(grad\w*_)?clip\w* max_grad\w*")
 TRUNCATION = Names(r"bptt\w* trunc\w*")
 ACTIVATION = Names(r"act(ivation)?(_\w+)? nonlinearity funct?")
 SHAPE = Names(r"(\w+_)?shape (in|input)_?(dims?|size)")
+INPUT_SHAPE = Names(r"(in|input|x)_?(shape|dims?|size)")
 WIDTHS = Names(r"(\w+_)?(sizes|dims|widths) layers architecture topology structure")
 LENGTH = Names(
     r"""(n|num|nb|no|number)(_\w+)? n_?(in|out|hid)\w* d_\w+ fan_\w+ [dhmnv] in out hidden vocab
     \w*(size|dim|dimension|features|channels|units|neurons|nodes|filters|kernels|depth|width)
     (in|out)(put)?s?(_\w+)? \w+_(in|out|num|count|len|length|ch) ch_\w+ classes"""
 )
+CHILD = Names(r"(sub_?|inner_)?(layer|module|block) inner branch body main shortcut")
+CHILDREN = Names(r"(sub_?)?(layers|modules|blocks|children) (layer|module)_list branches")
 INITIAL_VALUE = Names(r"\w*(init|std|weight_scale)\w*")
+
+# Words within the names of a pair of functions
+BACKWARD_MARK = r"backwards?|back_?prop\w*?|back|bwd|bprop|vjp"
+DERIVATIVE_MARK = r"prime|grad(?:ient)?s?|deriv(?:ative|ate)?|der|diff|jac(?:obian)?|d"
+FORWARD_WORDS = ("forward", "fwd", "fprop", "forward_prop", "forwardprop", "feedforward", "")
+VALUE_WORDS = (
+    "",
+    "loss",
+    "cost",
+    "function",
+    "func",
+    "fun",
+    "fn",
+    "f",
+    "objective",
+    "value",
+    "forward",
+)
 
 # Words within the name of a gradient
 GRADIENT_WORD = Names(r"grad(ient)?s? d[lecj]? nabla deltas? deriv\w* errors? g wrt")
 ABBREVIATIONS = {"weight": "w", "bia": "b", "biase": "b", "input": "x", "in": "x", "kernel": "k"}
+
+
+def forward_spellings(backward: str) -> Iterator[str]:
+    """What its forward may be called: "relu" or "relu_forward" for "relu_backward"."""
+    for marker, replacements in ((BACKWARD_MARK, FORWARD_WORDS), (DERIVATIVE_MARK, VALUE_WORDS)):
+        if match := re.fullmatch(rf"(?:(\w+?)_)?(?:{marker})(?:_(\w+))?", backward):
+            before, after = match.groups()
+            for ending in (after, None) if before else (after,):  # as of batchnorm_backward_alt
+                if ending == after or marker is BACKWARD_MARK:
+                    for word in replacements:
+                        yield "_".join(filter(None, (before, word, ending)))
+    if match := re.fullmatch(r"d(\w+)|(\w+?)(?:prime|grad|deriv)", backward):
+        yield match[1] or match[2]
 
 
 def is_gradient(path: tuple[object, ...]) -> bool:

@@ -13,8 +13,6 @@ from gradcheck.adapters.names import Names
 from gradcheck.adapters.state import GENERATORS
 
 VARIADIC = [Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD]
-LOSS = Names(r"\w*(loss|cost|objective)\w* j f(val|x)? val(ue)? nll energy")
-GRADIENT = Names(r"\w*(grad|jac|nabla|deriv)\w* d_?\w{1,6} g")
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,15 @@ class Method:
     @functools.cached_property
     def parameters(self) -> dict[str, Parameter]:
         """Those that have a name of their own, so neither *args nor **kwargs."""
-        return {p.name: p for p in self.signature if p.kind not in VARIADIC}
+        return {p.name: p for p in self.signature if p.kind not in VARIADIC or self.starred}
+
+    @functools.cached_property
+    def starred(self) -> str | None:
+        """The `xs` of `forward(self, *xs)`, which counts as one parameter that takes a list."""
+        is_alone = [p.kind for p in self.signature] == [Parameter.VAR_POSITIONAL]
+        is_method = self.takes_self or isinstance(self.function, type)
+        name = self.signature[0].name if is_alone and is_method else None
+        return None if name in ("args", "_") else name
 
     @property
     def required(self) -> list[str]:
@@ -60,6 +66,9 @@ class Method:
         given = {name: values[name] for name in self.parameters if name in values}
         unnamed = [n for n in given if self.parameters[n].kind is Parameter.POSITIONAL_ONLY]
         leading = [given.pop(name) for name in unnamed]
+        if self.starred in given:
+            items = given.pop(self.starred)
+            leading += items if isinstance(items, list | tuple) else [items]
         function = getattr(holder, self.name) if self.on_object else self.function
         return function(*leading, **given)
 
@@ -70,6 +79,8 @@ class Subject:
     backward: Method  # the forward again, if that returns the gradients or has a flag for them
     owner: Any = None  # the class or instance
     setup: tuple[Method, ...] = ()  # to call between the constructor and the forward
+    sequel: Method | None = None  # to call after the backward, for the parameters' gradients
+    own_rate: float | None = None  # of an update whose learning rate is not ours to set
 
     @property
     def name(self) -> str:
@@ -169,7 +180,7 @@ def setup_methods(subject: Subject) -> list[Method]:
     """Those by which a network would tell a layer its input shape, and then initialise it."""
     if not subject.builders:
         return []
-    is_told = any(name in names.SHAPE for name in subject.builders[0].parameters)
+    is_told = any(name in names.INPUT_SHAPE for name in subject.builders[0].parameters)
     setters = [] if is_told else methods(subject.kind, names.SHAPE_SETTER)[:1]
     return setters + [m for m in methods(subject.kind, names.INITIALISER) if m.name[0] != "_"]
 
@@ -177,19 +188,26 @@ def setup_methods(subject: Subject) -> list[Method]:
 def is_abstract(subject: Subject) -> bool:
     """Whether it is a base class, which leaves part of the work to its subclasses."""
     used = {n for m in (subject.forward, subject.backward) for n in code.names_used(m.function)}
-    helpers = [getattr(subject.kind, name, None) for name in used]
-    gaps = [helper for helper in helpers if inspect.isfunction(helper) and code.is_stub(helper)]
-    return inspect.isabstract(subject.kind) or any(
-        gap.__name__ in names.VALUE or "NotImplemented" in code.source(gap) for gap in gaps
-    )
+    return inspect.isabstract(subject.kind) or any(_is_left_open(name, subject) for name in used)
+
+
+def _is_left_open(name: str, subject: Subject) -> bool:
+    helper = getattr(subject.kind, name, None)
+    if inspect.isfunction(helper) and code.is_stub(helper):
+        gives_output = f"return self.{name}(" in code.source(subject.forward.function)
+        return gives_output or name in names.VALUE or "NotImplemented" in code.source(helper)
+    heirs: list[type] = type.__subclasses__(subject.kind)
+    is_inherited = any(inspect.isfunction(vars(heir).get(name)) for heir in heirs)
+    is_called = f"self.{name}(" in subject.source and f"self.{name} =" not in subject.source
+    return helper is None and is_inherited and is_called
 
 
 def loss_position(method: Method) -> int | None:
     """For a function that ends like `return loss, dx`, where the loss stands."""
     returned = code.returned_names(method.function)
-    losses = [i for i, name in enumerate(returned) if name in LOSS and name[0] != "d"]
+    losses = [i for i, name in enumerate(returned) if name in names.LOSS and name[0] != "d"]
     others = [name for i, name in enumerate(returned) if i not in losses[:1]]
-    return losses[0] if losses and any(name in GRADIENT for name in others) else None
+    return losses[0] if losses and any(name in names.GRADIENT for name in others) else None
 
 
 def has_derivative_flag(method: Method) -> bool:

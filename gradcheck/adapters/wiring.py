@@ -6,16 +6,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gradcheck.adapters import state
+from gradcheck.adapters import names, state
 from gradcheck.adapters.flat import flat_outputs
 from gradcheck.adapters.objectives import Objective
-from gradcheck.adapters.run import Run, own
+from gradcheck.adapters.run import Run, own, supplied_role
 from gradcheck.adapters.state import Path
+from gradcheck.adapters.subject import Method
 from gradcheck.spec.trees import rebuild
 
 Kind = Literal[
-    "upstream", "input", "output", "stored output", "cache", "rate", "optimizer", "context", "true"
-]
+    "upstream", "input", "output", "stored output", "cache", "result", "rate", "optimizer",
+    "context", "true",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,17 @@ class Wiring:
         """Everywhere that the backward may leave a gradient, as one tree."""
         subject = run.recipe.subject
         before = {path: own(state.get(run.holder, path)) for path in stepped}
+        if stepped and subject.own_rate:  # a larger dy lengthens the step as a larger rate would
+            dy = [part * (run.rate / subject.own_rate) for part in dy]
+        found = {"held": run.holder, "optimizer": run.optimizer.gradients}
         if subject.loss_position is None:
-            values = {name: self._value(a, run, dy) for name, a in self.arguments.items()}
-            returned = subject.backward.call(run.holder, values)
+            returned = self._call(subject.backward, self.arguments, run, dy)
         else:
             returned = {i: part for i, part in enumerate(run.result) if i != self.outputs}
+        if subject.sequel:
+            found["sequel"] = self._call(subject.sequel, _by_name(subject.sequel, run), run, dy)
         steps = {path: (before[path] - state.get(run.holder, path)) / run.rate for path in stepped}
-        handed = run.optimizer.gradients
-        return {"returned": returned, "held": run.holder, "optimizer": handed, "step": steps}
+        return {"returned": returned, **found, "step": steps}
 
     def chain(self, gradient: Any, dy: Sequence[Any], shape: tuple[int, ...]) -> Any:
         """Apply the chain rule, for a backward that was not given `dy` to do it with."""
@@ -78,6 +83,12 @@ class Wiring:
         if own_shape == (*upstream.shape, *shape[-1:]):  # a Jacobian for each row
             return (upstream[..., None] * gradient).sum(-2)
         return gradient
+
+    def _call(
+        self, method: Method, arguments: Mapping[str, Argument], run: Run, dy: Sequence[Any]
+    ) -> Any:
+        values = {name: self._value(argument, run, dy) for name, argument in arguments.items()}
+        return method.call(run.holder, values)
 
     def _value(self, argument: Argument, run: Run, dy: Sequence[Any]) -> Any:
         match argument.kind:
@@ -96,6 +107,21 @@ class Wiring:
                 return run.stored_output()
             case "cache":
                 return run.result[-1]
+            case "result":
+                return run.result[argument.key]
             case "true":
                 return True
         return getattr(run, argument.kind)
+
+
+def _by_name(method: Method, run: Run) -> dict[str, Argument]:
+    """The arguments whose names leave no doubt."""
+    arguments = {}
+    for name in method.parameters:
+        if name in run.recipe.tree:
+            arguments[name] = Argument("input", name)
+        elif role := supplied_role(name):
+            arguments[name] = Argument(role)
+        elif name in names.UPSTREAM:
+            arguments[name] = Argument("upstream")
+    return arguments

@@ -5,15 +5,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from gradcheck.adapters.names import snake
+from gradcheck.adapters.names import forward_spellings, snake
 from gradcheck.adapters.subject import Method, has_derivative_flag, loss_position
 
 Function = Callable[..., Any]
-
-BACKWARD = r"backwards?|back_?prop\w*?|back|bwd|bprop|vjp"
-DERIVATIVE = r"prime|grad(?:ient)?s?|deriv(?:ative|ate)?|der|diff|jac(?:obian)?|d"
-FORWARDS = ("forward", "fwd", "fprop", "forward_prop", "forwardprop", "feedforward", "")
-VALUES = ("", "loss", "cost", "function", "func", "fun", "fn", "f", "objective", "value", "forward")
 
 
 def pairs(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Function, Function | None]]:
@@ -22,27 +17,13 @@ def pairs(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Function, Functio
     by_spelling = {snake(name): name for name in functions}
     named = set()
     for name, function in functions.items():
-        spellings = (
-            by_spelling.get(spelling, name) for spelling in _forward_spellings(snake(name))
-        )
+        spellings = (by_spelling.get(spelling, name) for spelling in forward_spellings(snake(name)))
         forward = next((f for f in spellings if functions[f] is not function), None)
         if forward and Method.of(functions[forward]).parameters:
             yield name if forward in named else forward, functions[forward], function
             named.add(forward)
         elif _stands_alone(name, Method.of(function)):
             yield name, function, None
-
-
-def _forward_spellings(backward: str) -> Iterator[str]:
-    for marker, replacements in ((BACKWARD, FORWARDS), (DERIVATIVE, VALUES)):
-        if match := re.fullmatch(rf"(?:(\w+?)_)?(?:{marker})(?:_(\w+))?", backward):
-            before, after = match.groups()
-            for ending in (after, None) if before else (after,):  # as of batchnorm_backward_alt
-                if ending == after or marker is BACKWARD:
-                    for word in replacements:
-                        yield "_".join(filter(None, (before, word, ending)))
-    if match := re.fullmatch(r"d(\w+)|(\w+?)(?:prime|grad|deriv)", backward):
-        yield match[1] or match[2]
 
 
 def _stands_alone(name: str, method: Method) -> bool:

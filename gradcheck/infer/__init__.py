@@ -1,6 +1,6 @@
 """Inputs, parameters and calling convention, inferred from signatures and by trying them.
 
-slots -> guessing -> probe -> wirings -> pairing -> fit -> axes -> variants -> problems
+slots -> guessing -> probe -> wirings -> pairing -> fit -> sequels -> axes -> variants -> problems
 """
 
 from gradcheck.infer.forwards import inputs_for

@@ -57,18 +57,25 @@ def bounds(guess: Guess, variants: list[Guess], is_dear: bool = False) -> dict[s
 def _groups(guess: Guess, holds_up: Check) -> list[Group]:
     flowing = [axis for name in guess.named("data") for axis in axes_of(guess.flat[name])]
     movable = [axis for axis in guess.sizes if not isinstance(guess.bounds.get(axis), int)]
-    left = sorted(movable, key=lambda axis: axis not in flowing)
+    silent = [axis for axis in movable if axis not in flowing and _is_silent(guess, axis)]
+    left = sorted((a for a in movable if a not in silent), key=lambda axis: axis not in flowing)
     groups = []
     # An image may only be able to grow, so those that can also shrink are settled first.
     for can_move in (_can_grow_and_shrink, _can_grow):
         for group in itertools.islice(_subsets(left), MOST_TRIALS):
             if can_move(guess, group):
-                others = [axis for axis in left if axis not in flowing and axis not in group]
-                group += _silent_partner(guess, group, others, holds_up)
+                group += _silent_partners(guess, group, silent, holds_up)
                 groups.append(group)
                 left[:] = [axis for axis in left if axis not in group]
+                silent = [axis for axis in silent if axis not in group]
+    for axis, limit in itertools.product(list(left), list(silent)):  # as a longest sequence is
+        if axis in left and limit in silent and _can_grow(guess, (axis, limit)):
+            groups.append((axis, limit))
+            left.remove(axis)
+            silent.remove(limit)
     if left and _can_grow(guess, tuple(left)):  # too many to have tried every subset
         groups.append(tuple(left))
+    groups += [(axis,) for axis in silent]
     return sorted(groups, key=lambda group: min(map(list(guess.sizes).index, group)))
 
 
@@ -79,17 +86,17 @@ def _subsets(left: list[str]) -> Iterator[Group]:
         yield from (group for group in groups if set(group) <= set(left))
 
 
-def _silent_partner(guess: Guess, group: Group, others: list[str], holds_up: Check) -> Group:
+def _silent_partners(guess: Guess, group: Group, silent: list[str], holds_up: Check) -> Group:
     """A layer may be told a length that its forward ignores, and its backward relies on."""
-    is_silent = _is_silent(guess, group)
-    partners = [axis for axis in others if is_silent or _is_silent(guess, (axis,))]
-    if not partners or holds_up(_grown(guess, group)):
+    if not silent:
         return ()
-    return next(((axis,) for axis in partners if holds_up(_grown(guess, (*group, axis)))), ())
+    choices = (each for count in range(3) for each in itertools.combinations(silent, count))
+    return next((each for each in choices if holds_up(_grown(guess, group + each))), ())
 
 
-def _is_silent(guess: Guess, group: Group) -> bool:
-    return _can_grow(guess, group) and same(outputs(_grown(guess, group)), outputs(guess))
+def _is_silent(guess: Guess, axis: str) -> bool:
+    """Whether the forward ignores this length."""
+    return _can_grow(guess, (axis,)) and same(outputs(_grown(guess, (axis,))), outputs(guess))
 
 
 def _can_grow_and_shrink(guess: Guess, group: Group) -> bool:

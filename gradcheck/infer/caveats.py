@@ -1,5 +1,6 @@
 """What a pass would not cover. A note is listed beside it; a doubt turns it into `inconclusive`."""
 
+import inspect
 import itertools
 import re
 from collections.abc import Iterator
@@ -7,14 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradcheck.adapters import names, state
+from gradcheck.adapters import code, names, state
 from gradcheck.adapters.conventions import CONVENTIONS
+from gradcheck.adapters.flat import is_float_array
+from gradcheck.adapters.subject import Subject
+from gradcheck.infer.children import given_stand_ins
 from gradcheck.infer.fit import Fit, unclear
 from gradcheck.spec import Spec
 from gradcheck.spec.declarations import Floats
 
 NETWORK = re.compile(r"net|model|mlp|sequential", re.IGNORECASE)
-CONTAINER = re.compile(r"_?(layers|modules|children)")
 MENTIONS_LOG_COST = re.compile(r"entropy|softmax|log\(|logistic|binary", re.IGNORECASE)
 
 
@@ -43,8 +46,16 @@ def obstacle(fit: Fit, spec: Spec) -> Doubt | None:
         return next(doubts(fit, spec)) if is_fused else None
     if wiring.target and not wiring.certain and not fit.right:
         return Doubt("its backward fits none of the usual costs", "cost=lambda output, target: ...")
+    if not wiring.certain and fit.guess.subject.loss_position is not None:
+        return Doubt("no guess at its inputs made its loss a single number")
     if not wiring.target and not wiring.certain:
         return Doubt(unclear(wiring.arguments))
+    if children := given_stand_ins(fit.guess):
+        return Doubt(f"it disagrees with stand-ins for {', '.join(children)}; audit an instance")
+    if fit.misleading_shape:
+        return Doubt(f"no guess at {fit.misleading_shape} gave gradients of the right shape")
+    if unset := _unset_attributes(fit):
+        return Doubt(f"its backward reads {unset}, which nothing has set; audit an instance")
     if "softmax" in fit.guess.subject.name.lower() and _passes_dy_on(fit):
         return Doubt("it passes dy on unchanged, which is right only if its loss does its work")
     return None
@@ -56,13 +67,11 @@ def doubts(fit: Fit, spec: Spec) -> Iterator[Doubt]:
         meaning = CONVENTIONS[convention].meaning
         yield Doubt(f"it is right only if {meaning}", f"assume={convention!r}")
     # A quadratic cost's backward that forgets the last activation looks like a logarithmic one's.
-    cost, subject = wiring.objective.text if wiring.objective else "", fit.guess.subject
-    if "log" in cost and not MENTIONS_LOG_COST.search(subject.name + subject.source):
+    cost = wiring.objective.text if wiring.objective else ""
+    if "log" in cost and not _states_a_log_cost(fit.guess.subject):
         yield Doubt(f"it is right only if its cost is {cost}", "cost=...")
     if missing := [name for name in _without_gradient(fit, spec) if _should_have_one(name, fit)]:
-        wanted = [name for name in fit.layer.gradients if name in fit.guess.flat] + [
-            *fit.layer.held
-        ]
+        wanted = list(fit.layer.gradients)
         yield Doubt(f"no gradient was found for {', '.join(missing)}", f"wrt={wanted!r}")
     if swapped := _swapped(fit):
         yield Doubt(f"it returns the gradients of {swapped} the other way round from its inputs")
@@ -78,6 +87,10 @@ def notes(fit: Fit, spec: Spec) -> Iterator[str]:
     if fit.spare:
         spare = ", ".join(state.label(("result", *path[1:])) for path in fit.spare)
         yield f"Not checked, as it is the gradient of nothing that was found: {spare}."
+    if skipped := _skipped_outputs(fit):
+        yield f"Not checked, as the backward takes no gradient for it: {skipped}."
+    if children := given_stand_ins(fit.guess):
+        yield f"Checked with stand-ins, which have no parameters, for {', '.join(children)}."
     for name in fit.guess.named("data"):
         x = fit.guess.flat[name]
         if isinstance(x, Floats) and x.min is not None and fit.guess.slot(name).origin != "spec":
@@ -86,6 +99,44 @@ def notes(fit: Fit, spec: Spec) -> Iterator[str]:
             )
     if (objective := fit.layer.wiring.objective) and objective.text:
         yield f"Checked as the gradient of {objective.text}."
+
+
+def _states_a_log_cost(subject: Subject) -> bool:
+    """In its own code, in a default of its constructor, or in every cost that is defined nearby."""
+    defaults = [p.default for method in subject.builders for p in method.signature]
+    own = [subject.name, subject.source, *(getattr(d, "__name__", str(d)) for d in defaults)]
+    nearby = {**getattr(subject.forward.function, "__globals__", {}), **vars(subject.kind)}
+    costs = [code.source(f) for n, f in nearby.items() if n in names.LOSS and inspect.isfunction(f)]
+    are_all_logarithmic = bool(costs) and all(map(MENTIONS_LOG_COST.search, costs))
+    return are_all_logarithmic or any(map(MENTIONS_LOG_COST.search, own))
+
+
+def _unset_attributes(fit: Fit) -> str:
+    """Those that another method sets, which its network would have called."""
+    subject, holder = fit.guess.subject, fit.probe.centre.holder
+    read = re.findall(r"\bself\.(\w+)", code.source(subject.backward.function))
+    methods = [method for _, method in inspect.getmembers(subject.kind, inspect.isfunction)]
+    everything = "\n".join(map(code.source, methods))
+    unset = [
+        name
+        for name in dict.fromkeys(read)
+        if not hasattr(holder, name) and _assigns(everything, name)
+        if not _assigns(subject.source, name)
+    ]
+    return ", ".join(unset)
+
+
+def _assigns(source: str, attribute: str) -> bool:
+    return bool(re.search(rf"^[^=\n]*\bself\.{attribute}\b[^=\n]* = ", source, re.MULTILINE))
+
+
+def _skipped_outputs(fit: Fit) -> str:
+    wiring, result = fit.layer.wiring, fit.probe.centre.result
+    if not isinstance(wiring.outputs, int) or not wiring.takes("upstream"):
+        return ""
+    outputs = enumerate(result[: len(result) - wiring.takes("cache")])
+    used = [wiring.outputs, *(a.key for a in wiring.arguments.values() if a.kind == "result")]
+    return ", ".join(f"output {i}" for i, y in outputs if i not in used and is_float_array(y))
 
 
 def _passes_dy_on(fit: Fit) -> bool:
@@ -139,5 +190,5 @@ def _swapped(fit: Fit) -> str:
 
 def _is_empty_container(fit: Fit) -> bool:
     held = getattr(fit.probe.centre.holder, "__dict__", {})
-    lists = [value for name, value in held.items() if CONTAINER.fullmatch(name)]
+    lists = [value for name, value in held.items() if name in names.CHILDREN]
     return any(isinstance(value, list | tuple | dict) and not value for value in lists)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.adapters import names, state
+from gradcheck.adapters import code, names, state
 from gradcheck.adapters.conventions import CONVENTIONS
 from gradcheck.adapters.state import Path
 from gradcheck.adapters.updates import READING_RATE
@@ -14,7 +14,7 @@ from gradcheck.adapters.wired import Wired
 from gradcheck.adapters.wiring import Wiring
 from gradcheck.infer.guess import Guess
 from gradcheck.infer.pairing import Pairing
-from gradcheck.infer.probe import Probe, signed
+from gradcheck.infer.probe import Probe, runs, signed
 from gradcheck.infer.wirings import wirings
 from gradcheck.layer import Array
 from gradcheck.spec import Spec
@@ -47,6 +47,13 @@ class Fit:
     @property
     def agrees(self) -> bool:
         return len(self.right) == len(self.layer.gradients)
+
+    @property
+    def misleading_shape(self) -> str | None:
+        """A shape of our guessing that only the backward reads, if its gradients are misshapen."""
+        guess, backward = self.guess, code.source(self.guess.subject.backward.function)
+        told = [n for n in guess.named("length") if n in names.SHAPE and f".{n}" in backward]
+        return next((n for n in told if self.misshapen and runs(guess.fixing({n: None}))), None)
 
     def depends_on(self, name: str) -> bool:
         zero = np.zeros_like(self.probe.values[name])

@@ -14,6 +14,7 @@ import numpy as np
 from gradcheck.adapters import names, state
 from gradcheck.adapters.names import Names
 from gradcheck.adapters.subject import Subject
+from gradcheck.infer.children import Child, function_for
 from gradcheck.infer.guess import Lengths, Role
 from gradcheck.layer import Inputs
 from gradcheck.spec import floats, indices, one_hot, simplex
@@ -26,6 +27,7 @@ TOKENS = (indices("_ _", "_"), indices("_", "_"))
 RARE_DATA = ([BATCH, BATCH], (BATCH, BATCH), SCALAR, floats("_ _ _ _ _"), 2)
 MASKS = (one_hot("_ _"), one_hot("_ _ _"), None)
 LABELS = (one_hot("_ _"), indices("_", "_"), simplex("_ _"), indices("_ _", "_"), one_hot("_"))
+BINARY_LABELS = (indices("_", 2), indices("_ 1", 2))
 WEIGHTS = ("_ _", "_ _ k k", "k k _ _", "_ 4*_", "_", "_ 1", "_ 3*_", "4*_ _", "_ 2*_", "_ _ k", "")
 BIASES = ("_", "_ 1", "4*_", "1 _", "1 _ 1 1", "1 1 1 _", "3*_", "")
 FITTED = ("_ N", "N _", "N 1", "N", "1 N", "_ _ N", "_ N _ _", "_ _ _ N", "N _ _")
@@ -40,6 +42,7 @@ BY_NAME: list[tuple[Names, Role, Forms]] = [
     (names.PADDING, "option", (1, 0, "same", "valid", "SAME", "VALID", (1, 1))),
     (names.GROUPS, "option", (2,)),
     (names.AXIS, "option", (1, -1, 0)),
+    (names.PERMUTATION, "option", ((1, 2, 0), (0, 2, 3, 1))),  # neither is its own inverse
     (names.EPSILON, "option", (1e-5,)),
     (names.FRACTION, "option", (0.4,)),
     (names.COEFFICIENT, "option", (0.7,)),
@@ -49,6 +52,8 @@ BY_NAME: list[tuple[Names, Role, Forms]] = [
     (names.ACTIVATION, "option", ("tanh", "sigmoid", "relu", "Tanh", "Sigmoid", "ReLU", None)),
     (names.GENERATOR, "option", (np.random.default_rng(0),)),
     (names.WIDTHS, "length", (Lengths.of("_ _ _", list),)),
+    (names.CHILD, "option", (Child(1),)),
+    (names.CHILDREN, "option", ([Child(1), Child(2)],)),
     (names.LENGTH, "length", (LENGTH,)),
     (names.SHAPE, "length", SHAPES),
 ]
@@ -79,6 +84,8 @@ def of_option(name: str, hint: Any, subject: Subject) -> tuple[Role, Forms]:
     """For anything but an array."""
     if typing.get_origin(hint) is typing.Literal:
         return "option", typing.get_args(hint)
+    if function := function_for(name, subject):
+        return "option", (function,)
     words = words_compared_with(name, subject)
     kind = typing.get_origin(hint) or hint
     rows = [(role, forms) for spellings, role, forms in BY_NAME if name in spellings]
@@ -92,8 +99,7 @@ def of_option(name: str, hint: Any, subject: Subject) -> tuple[Role, Forms]:
 def of_array(name: str, role: Role, subject: Subject, given: Inputs) -> Forms:
     if role == "weight":
         shapes = WEIGHTS if name in names.WEIGHT else BIASES
-        as_of_a_regression = (VECTOR if name in names.WEIGHT else SCALAR,)
-        first = as_of_a_regression if subject.loss_position is not None else ()
+        first = (VECTOR if name in names.WEIGHT else SCALAR,) if _is_regression(subject) else ()
         arrays = (*first, *map(floats, shapes))
         # To a constructor, `kernel` and `filters` are more often sizes.
         is_built = name not in subject.forward.parameters and name in names.WEIGHT
@@ -101,9 +107,12 @@ def of_array(name: str, role: Role, subject: Subject, given: Inputs) -> Forms:
     if role == "state":
         return (BATCH, COLUMN, VECTOR)
     if role == "target":
-        usual, rare = (BATCH, COLUMN), (VECTOR, ROW, floats("_ _ _"), one_hot("_ _ _"), SCALAR)
+        usual = (VECTOR, BATCH, COLUMN) if _is_regression(subject) else (BATCH, COLUMN)
+        rare = (VECTOR, *BINARY_LABELS, ROW, floats("_ _ _"), one_hot("_ _ _"), SCALAR)
         classifies = CLASSIFIES.search(subject.name.lower())
         return (*LABELS, *usual, *rare) if classifies else (*usual, *LABELS, *rare)
+    if name == subject.forward.starred:
+        return ([BATCH, BATCH], *DATA)
     if "mask" in name:
         return MASKS
     is_lookup = "embedding" in subject.name.lower() and name in names.DATA
@@ -132,6 +141,12 @@ def lengths_in(given: Inputs) -> Forms:
 def is_lengths(value: Any) -> bool:
     is_short_sequence = isinstance(value, tuple | list) and 0 < len(value) < 6
     return is_short_sequence and all(type(item) is int and item > 0 for item in value)
+
+
+def _is_regression(subject: Subject) -> bool:
+    """A loss that is given its weights, which are then most often one for each feature."""
+    is_loss = subject.loss_position is not None or subject.name in names.LOSS
+    return is_loss and any(name in names.WEIGHT for name in subject.forward.parameters)
 
 
 def _activations(hint: Any, subject: Subject) -> Iterator[Any]:

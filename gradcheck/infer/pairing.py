@@ -11,6 +11,7 @@ import numpy as np
 
 from gradcheck.adapters import code, names
 from gradcheck.adapters.state import Path
+from gradcheck.adapters.subject import Method
 from gradcheck.infer.probe import Probe
 
 
@@ -74,19 +75,13 @@ class Pairing:
             return (
                 names.is_gradient(rest) and rest not in places and bool(names.stems(rest) & wanted)
             )
-        stems = names.stems(self._spelled(rest))
+        subject = self.probe.guess.subject
+        method = subject.sequel if where == "sequel" and subject.sequel else subject.backward
+        stems = names.stems(_spelled(rest, method))
         if rest and isinstance(rest[-1], str):
             stems |= names.stems(rest[-1:])
         is_ending = any(len(stem) > 3 and name.endswith(stem) for stem in stems for name in wanted)
         return is_ending or bool(stems & wanted - {""})
-
-    def _spelled(self, path: Path) -> Path:
-        """The path below what was returned, with the variable's name in place of its position."""
-        variables = code.returned_names(self.probe.guess.subject.backward.function)
-        if len(variables) == 1:
-            return (variables[0], *path)
-        is_known = path and isinstance(path[0], int) and path[0] < len(variables)
-        return (variables[path[0]] or "_", *path[1:]) if is_known else ()
 
     def _by_position(self) -> None:
         inputs = [name for name in self._open() if name in self.probe.inputs]
@@ -137,3 +132,12 @@ class Pairing:
     def _take(self, name: str, path: Path | None) -> None:
         if path is not None:
             self.pairs[name] = path
+
+
+def _spelled(path: Path, method: Method) -> Path:
+    """The path below what was returned, with the variable's name in place of its position."""
+    variables = code.returned_names(method.function)
+    if len(variables) == 1:
+        return (variables[0], *path)
+    is_known = path and isinstance(path[0], int) and path[0] < len(variables)
+    return (variables[path[0]] or "_", *path[1:]) if is_known else ()

@@ -103,7 +103,8 @@ def _in_float32(guess: Guess) -> Guess:
 def _raising_backward(failure: Failure, spec: Spec) -> Problem:
     """A problem that shows the backward raising, if that cannot be the fault of a guess."""
     guess, error = failure.tried, failure.error
-    is_guessed = any(guess.slot(name).origin == "guess" for name in guess.named("data"))
+    arrays = guess.named("data") or guess.flat
+    is_guessed = any(guess.slot(name).origin == "guess" for name in arrays)
     excused = SIGNS_OF_MISUSE + (SIGNS_OF_A_WRONG_SHAPE if is_guessed else ())
     if not isinstance(error, BackwardFailed) or not error.layer or isinstance(error.cause, excused):
         raise failure.refusal()

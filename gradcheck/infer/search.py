@@ -14,6 +14,7 @@ from gradcheck.infer.failure import Failure
 from gradcheck.infer.fit import Fit, fit, try_fit
 from gradcheck.infer.guess import Guess, Role, Slot, axes_of
 from gradcheck.infer.guessing import guesses
+from gradcheck.infer.sequels import completed
 from gradcheck.spec import Spec
 from gradcheck.spec.declarations import Floats
 
@@ -38,7 +39,8 @@ class Reading:
     def is_binding(self) -> bool:
         """Whether the layer has shown that it is meant for such data."""
         wiring = self.fit.layer.wiring
-        return not self.is_accident and (wiring.certain or bool(wiring.target and self.fit.right))
+        is_read = wiring.certain or bool(wiring.target and self.fit.right)
+        return is_read and not self.is_accident and not self.fit.misleading_shape
 
     def beats(self, other: "Reading") -> bool:
         """Nearly any formula is right in some degenerate case, so that must not count."""
@@ -92,12 +94,12 @@ class Search:
 
     def _fit(self, guess: Guess) -> Fit:
         """An array of no known kind that gets no gradient is more likely an option."""
-        found = fit(guess, self.spec)
+        found = completed(fit(guess, self.spec), self.spec)
         idle = [name for name in guess.named("data")[1:] if name not in found.layer.gradients]
         knobs = [n for n in idle if n in guess.slots and _may_be_an_option(guess.slots[n])]
         if not knobs or all(part.size == 1 for part in found.dy):  # or the target of a loss
             return found
-        return try_fit(guess.with_options(knobs), self.spec) or found
+        return try_fit(found.guess.with_options(knobs), self.spec) or found
 
     def _untie(self, tied: Fit) -> Reading:
         def holds_up(guess: Guess) -> bool:

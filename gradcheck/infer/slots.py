@@ -78,7 +78,9 @@ def _array_roles(needs: list[Need]) -> dict[str, Role]:
     for need in needs:
         name, is_first = need.name, need.name in flowing[:1]
         # The `b` of add(a, b) is no bias.
-        is_bias = name in names.BIAS and (has_weight or name != "b" or flowing[:1] == ["x"])
+        is_bias = name in names.BIAS and (
+            has_weight or name != "b" or flowing[:1] in (["x"], ["X"])
+        )
         if (name in names.WEIGHT and need.is_required) or (is_bias and not is_first):
             roles |= {name: "weight"} if need.is_required or need.flows else {}
         elif name in flowing[1:] and name in names.STATE:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.adapters import names, objectives
+from gradcheck.adapters import code, names, objectives
 from gradcheck.adapters.flat import flat_outputs
 from gradcheck.adapters.run import Run, supplied_role
 from gradcheck.adapters.wiring import Argument, Wiring
@@ -26,7 +26,7 @@ def wirings(guess: Guess, run: Run, cost: Any = None) -> Iterator[Wiring]:
     if position is not None:
         if not isinstance(run.result, tuple | list):
             raise UsageError("There is no backward. Pass it after the forward.")
-        yield Wiring(outputs=position)
+        yield from _with_objectives(Wiring(outputs=position), guess, run, cost)
         return
     call = _Call(guess, run.result)
     wanted = list(filter(call.is_passed, guess.subject.backward.parameters))
@@ -34,7 +34,7 @@ def wirings(guess: Guess, run: Run, cost: Any = None) -> Iterator[Wiring]:
         arguments = [argument for argument, _ in choices]
         if len(set(arguments) - {UPSTREAM}) == len(arguments) - arguments.count(UPSTREAM):
             wiring = Wiring(dict(zip(wanted, arguments)), certain=all(sure for _, sure in choices))
-            for split in _splits(wiring, run.result):
+            for split in _splits(wiring, run.result, call.returned):
                 yield from _with_objectives(split, guess, run, cost)
 
 
@@ -48,6 +48,7 @@ class _Call:
         self.inputs = [name for name in arrays if name in self.forward.parameters]
         self.targets = [name for name in self.inputs if guess.slots[name].role == "target"]
         self.required = [name for name in self.backward.required if not supplied_role(name)]
+        self.returned = code.returned_names(self.forward.function) if type(result) is tuple else ()
         self.chains = self.backward.name in names.BACKWARD or "back" in self.backward.name.lower()
 
     def is_passed(self, name: str) -> bool:
@@ -69,6 +70,8 @@ class _Call:
         if name in names.CACHE and name not in self.forward.parameters:
             bare = [*(Argument("input", each) for each in self.inputs[:1]), OUTPUT]
             return [(CACHE, True)] if isinstance(self.result, tuple) else [(a, False) for a in bare]
+        if name in self.returned and name not in names.UPSTREAM:
+            return [(Argument("result", self.returned.index(name)), True)]
         if role := supplied_role("lr" if name == "alpha" else name):
             return [(Argument(role), True)]
         return self._renamed(name)
@@ -107,7 +110,7 @@ class _Call:
         return [(UPSTREAM, len(self.required) == 1)] if self.chains else []
 
 
-def _splits(wiring: Wiring, result: Any) -> Iterator[Wiring]:
+def _splits(wiring: Wiring, result: Any, returned: tuple[str, ...]) -> Iterator[Wiring]:
     """Which items of a returned tuple are outputs, and which `dy` belongs to each."""
     upstream = [name for name, argument in wiring.arguments.items() if argument == UPSTREAM]
     if not isinstance(result, tuple):
@@ -118,10 +121,14 @@ def _splits(wiring: Wiring, result: Any) -> Iterator[Wiring]:
         yield replace(wiring, arguments={**wiring.arguments, **numbered}, outputs=outputs)
     else:
         end = len(result) - wiring.takes("cache")
-        yield replace(wiring, outputs=0, certain=wiring.certain and end == 1)
+        unused = [
+            i for i in range(1, end) if Argument("result", i) not in wiring.arguments.values()
+        ]
+        is_named = any(f"d{name}" in upstream for name in returned[:1])  # as dh is after h
+        yield replace(wiring, outputs=0, certain=wiring.certain and (is_named or not unused))
         if end > 1:
             yield replace(wiring, outputs=slice(end), certain=False)
-            yield replace(wiring, outputs=1, certain=False)
+            yield from (replace(wiring, outputs=i, certain=False) for i in sorted({1, end - 1}))
 
 
 def _with_objectives(wiring: Wiring, guess: Guess, run: Run, cost: Any) -> Iterator[Wiring]:
@@ -141,7 +148,9 @@ def _with_objectives(wiring: Wiring, guess: Guess, run: Run, cost: Any) -> Itera
         is_elementwise = shapes[0] in [np.shape(run.inputs[name]) for name in guess.named("data")]
         if target is None:
             # With weights and no dy, it may well be descending some cost of its own.
-            yield replace(wiring, certain=wiring.certain and not guess.named("weight", "length"))
+            is_local = bool(guess.named("data")) and not guess.named("weight", "length")
+            is_misshapen_loss = guess.subject.loss_position is not None and not is_elementwise
+            yield replace(wiring, certain=wiring.certain and is_local and not is_misshapen_loss)
         if target is not None or not is_elementwise:
             certain = wiring.certain and target is not None
             for objective in objectives.reductions():

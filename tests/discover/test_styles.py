@@ -13,6 +13,9 @@ STYLES = Path(__file__).parent / "styles"
 
 # What must be checked in each layer: no gradient may go unseen behind a pass.
 RIGHT = {
+    "assembled": dict.fromkeys(["Chain", "Pointwise", "Permute", "Refold", "Total"], "x")
+    | dict.fromkeys(["Gain", "UpdatedLater", "FixedRate", "cell_forward"], "x w")
+    | {"Join": "parts[0] parts[1]", "step_forward": "x", "Pair": "x h_prev", "compute_cost": "w b"},
     "cached_functions": {
         "affine_forward": "x w b",
         "relu_forward": "x",
@@ -59,6 +62,10 @@ RIGHT = {
 }
 
 PLANTED = [
+    ("assembled:Gain", "(x * grad).sum(axis=0)]", "grad.sum(axis=0)]"),
+    ("assembled:Permute", "np.argsort(self.axes)", "self.axes"),
+    ("assembled:cell_forward", "np.tanh(z) ** 2", "z**2"),
+    ("assembled:step_forward", "np.cos(cache)", "np.sin(cache)"),
     ("cached_functions:affine_forward", "(dout @ w.T).reshape(x.shape)", "dout @ w.T"),
     ("cached_functions:affine_forward", "db = dout.sum(axis=0)", "db = dout.mean(axis=0)"),
     ("cached_functions:affine_forward", "db = dout.sum(axis=0)", "db = dout"),
@@ -116,6 +123,9 @@ UNCERTAIN = {
     "Noise": "random numbers",
     "SignDescent": "no gradient was found for w",
     "Sequential": "holds no layers",
+    "Unfold": "shape_before, which nothing has set",
+    "HoldsItsData": "not clear how to call",
+    "word_loss": "a single number",
 }
 
 
@@ -167,6 +177,24 @@ def test_named_gradients_in_a_misleading_order_do_not_pass(tmp_path):
     report = audit_spec(planted("cached_functions:batchnorm_forward", right, wrong, tmp_path))
     assert report.verdict == "inconclusive"
     assert "gamma and beta" in report.reason
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [
+        ("Chain", "reversed(self.layers)", "self.layers"),
+        ("UpdatedLater", "(self.grad * self.x)", "self.grad"),
+        ("FixedRate", "0.003 * (self.x * grad)", "0.003 * grad"),
+    ],
+)
+def test_a_fault_behind_a_stand_in_or_an_unknown_update_does_not_pass(name, right, wrong, tmp_path):
+    spec = planted(f"assembled:{name}", right, wrong, tmp_path)
+    assert audit_spec(spec, max_examples=5).verdict == "inconclusive"
+
+
+def test_an_output_that_gets_no_upstream_gradient_is_listed():
+    (problem,) = adapt(layer("assembled:step_forward"))
+    assert any("output 1" in note for note in problem.unchecked)
 
 
 def test_a_backward_with_a_typo_is_an_error(tmp_path):

@@ -87,3 +87,35 @@ class Sequential:
         for layer in reversed(self.layers):
             grad = layer.backward(grad)
         return grad
+
+
+class Unfold:
+    def connect(self, previous):
+        self.shape_before = previous.shape
+
+    def forward(self, x):
+        return x.ravel()
+
+    def backward(self, grad):
+        try:
+            return grad.reshape(self.shape_before)
+        except AttributeError:
+            return grad
+
+
+class HoldsItsData:
+    def __init__(self, x, y):
+        self.x, self.y, self.w = x, y, np.ones((x.shape[1], 1))
+
+    def forward(self):
+        return self.x @ self.w
+
+    def backward(self):
+        self.dx = (self.forward() - self.y) @ self.w.T
+
+
+def word_loss(vector, word, table):
+    scores = table @ vector
+    loss = -scores[word]
+    grad = -table[word].sum(axis=0).reshape(-1)[: vector.size].reshape(vector.shape)
+    return loss, grad
