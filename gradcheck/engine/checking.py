@@ -76,6 +76,8 @@ def _variants(first: Judgement, vary_dy: bool) -> list[Example]:
     if vary_dy and any(dy.size < 32 for dy in example.dy):
         # So few values may all have the one sign that the backward gets right.
         variants.append(replace(example, dy=tuple(-2 * dy for dy in example.dy)))
+    if first.panel.precision.epsilon > 1e-4:  # so wide an allowance needs more directions
+        variants += [replace(example, seed=example.seed + extra) for extra in (1, 2, 3)]
     moves = dict.fromkeys(example.parameters, 0.25)  # a gain of 1 hides its own omission
     if first.at_kink:  # entries on a kink allow several gradients
         moves = dict.fromkeys(point.values, first.panel.precision.epsilon**0.25) | moves
