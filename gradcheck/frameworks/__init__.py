@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from gradcheck.errors import UsageError
-from gradcheck.frameworks.detect import finds, framework_of, maker_of
+from gradcheck.frameworks.detect import backward_of, finds, framework_of, maker_of
 from gradcheck.layer import Array, Problem
 from gradcheck.spec import Spec
 from gradcheck.spec.trees import leaves
 
-__all__ = ["adapt", "finds", "framework_of", "upstream_arrays"]
+__all__ = ["adapt", "backward_of", "finds", "framework_of", "upstream_arrays"]
 
 
 def adapt(spec: Spec) -> list[Problem] | None:

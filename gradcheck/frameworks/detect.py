@@ -10,6 +10,10 @@ from gradcheck.spec.trees import children
 
 FRAMEWORKS = ("numpy", "torch", "jax")
 PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax"}
+RULE_ATTRIBUTES: dict[str | None, tuple[str, ...]] = {
+    "torch": ("_backward_fn", "backward"),  # of a custom operator, and of an autograd.Function
+    "jax": ("bwd", "jvp"),
+}
 
 
 def framework_of(spec: Spec) -> str:
@@ -35,6 +39,13 @@ def finds(obj: Any) -> bool:
         return isinstance(obj, torch.library.CustomOpDef) and obj._backward_fn is not None
     jax = sys.modules.get("jax")
     return jax is not None and isinstance(obj, jax.custom_vjp | jax.custom_jvp)
+
+
+def backward_of(forward: Any) -> Any:
+    """The derivative rule that a target holds, or None."""
+    owner = getattr(forward, "__self__", forward)  # Function.apply is bound to its class
+    names = RULE_ATTRIBUTES.get(maker_of(owner), ("backward",))
+    return next(filter(None, (getattr(owner, name, None) for name in names)), None)
 
 
 def maker_of(obj: Any) -> str | None:

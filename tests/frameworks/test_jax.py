@@ -24,6 +24,12 @@ def sine(factor=1.0):
     return custom(jnp.sin, lambda dy, x: factor * dy * jnp.cos(x))
 
 
+def test_the_report_points_at_the_backward():
+    layer = sine()
+    place = f"{__file__}:{layer.bwd.__code__.co_firstlineno}"
+    assert checked(layer, inputs={"x": jnp.ones(1)}).location == place
+
+
 @pytest.mark.parametrize(
     ("dtype", "slip"),
     [("float64", 1e-10), ("float32", 1e-4), ("float16", 0.02), ("bfloat16", 0.05)],
