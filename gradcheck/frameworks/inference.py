@@ -34,7 +34,7 @@ def inferred_problems(spec: Spec, interface: Interface, adapt: Adapter) -> list[
     constants = [] if spec.wrt else _constants(problem)
     notes = tuple(f"{name} was not checked: it is given no gradient." for name in constants)
     problems = adapt(replace(guessed, wrt=[name for name in problem.wrt if name not in constants]))
-    return [replace(each, guess=text, unchecked=each.unchecked + notes) for each in problems]
+    return [replace(each, guess=text, unchecked=(*each.unchecked, *notes)) for each in problems]
 
 
 def _guess(spec: Spec, interface: Interface, adapt: Adapter) -> tuple[Subject, Spec]:

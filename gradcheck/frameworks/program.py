@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,11 @@ class Program(Layer):
     imaginary_sign = 1
     takes_none = False  # whether its pullback takes None for an unused output
 
+    @cached_property
+    def unchecked(self) -> list[str]:
+        """Notes for the report, on what its runs so far have left out."""
+        return []
+
     @abstractmethod
     def push(self, inputs: Inputs, tangents: Inputs) -> list[Any]:
         """Forward mode: the tangent of each output, from one for each differentiated input."""
@@ -26,6 +33,16 @@ class Program(Layer):
     @abstractmethod
     def gradient(self) -> Layer:
         """The backward as a forward of its own, with the upstream gradients as further inputs."""
+
+
+@dataclass(frozen=True)
+class Variant(Layer):
+    """Another way to differentiate a program."""
+
+    program: Program
+
+    def parameters(self, inputs: Inputs) -> dict[str, Array]:
+        return self.program.parameters(inputs)
 
 
 def upstream_name(index: int) -> str:

@@ -145,6 +145,32 @@ def test_custom_operator(factor, verdict):
     )
     report = audited(cube, inputs=X)
     assert (report.verdict, report.method) == (verdict, "mpmath")
+    assert report.location.startswith(__file__)
+
+
+def test_the_report_points_at_the_backward():
+    layer = sine()
+    place = f"{__file__}:{layer.backward.__code__.co_firstlineno}"
+    assert {checked(f, inputs={"x": torch.ones(1)}).location for f in (layer, layer.apply)} == {
+        place
+    }
+
+
+def test_an_output_that_is_left_out_is_named():
+    def layer(x):
+        return x.sin(), x.argmax(), x.cos().detach() if len(x) == 1 else x.cos()
+
+    report = audited(layer, inputs={"x": floats("n")}, framework="torch")
+    assert report.verdict == "pass"
+    assert report.notes == ("Output 3 of 3 was not checked, as it does not require grad.",)
+    assert checked(layer, inputs={"x": torch.ones(1)}).notes == report.notes
+    assert not checked(layer, inputs={"x": torch.arange(2.0)}).notes
+
+
+@pytest.mark.parametrize("setting", [torch.no_grad, torch.inference_mode])
+def test_the_caller_may_have_turned_gradients_off(setting):
+    with setting():
+        assert audited(sine(), inputs=X, max_examples=3).verdict == "pass"
 
 
 def test_a_compiled_function_is_traced_as_written():

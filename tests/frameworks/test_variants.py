@@ -81,17 +81,27 @@ def test_forward_mode(cube):
 
 
 @pytest.mark.parametrize("cube", [numpy_cube, torch_cube])
-def test_forward_mode_sees_a_lost_sign_and_one_entry_among_many(cube):
+def test_forward_mode_sees_a_lost_sign(cube):
     assert audited(cube(REAL, derivative, tangent=abs, jvp=True)).modes["forward"] == "wrong"
 
-    def one_off(dx):
-        dx = dx * 1
-        dx[617] *= 1.001
-        return dx
 
-    inputs = {"x": np.linspace(1, 2, 1000)}
-    assert checked(cube(inputs, derivative, jvp=True)).verdict == "pass"
-    assert checked(cube(inputs, derivative, tangent=one_off, jvp=True)).verdict == "wrong"
+@pytest.mark.parametrize("cube", [numpy_cube, torch_cube])
+def test_forward_mode_sees_one_entry_among_many_as_well_as_reverse_mode(cube):
+    x = np.linspace(1, 2, 1000)
+
+    def one_off(values):
+        values = values * 1
+        values[617] *= 1 + 1e-10
+        return values
+
+    def report(slope=derivative, **options):
+        return checked(cube({"x": x}, slope, **options), dy=np.ones_like(x))
+
+    assert report(jvp=True).verdict == "pass"
+    reverse, forward = report(lambda x: one_off(derivative(x))), report(tangent=one_off, jvp=True)
+    assert forward.modes == {"reverse": "pass", "forward": "wrong"}
+    assert forward.error == pytest.approx(reverse.error, rel=0.01, abs=0)
+    assert "dx[617]" in str(forward)
 
 
 @pytest.mark.parametrize(

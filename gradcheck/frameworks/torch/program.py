@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -90,14 +90,29 @@ class TorchProgram(Program):
         values, upstream = split_upstream(values) if self.is_gradient else (values, [])
         call = self.target.bind(values)
         if not self.is_gradient:
-            return lambda: _outputs(call())
+            return lambda: self._outputs(call())
 
         def backward() -> list[Tensor]:
             wanted = {name: edge for name, edge in edges.items() if name in values}
-            gradients = _gradients(_outputs(call()), wanted, upstream, create_graph=True)
+            gradients = _gradients(self._outputs(call()), wanted, upstream, create_graph=True)
             return [torch.zeros_like(values[k]) if g is None else g for k, g in gradients.items()]
 
         return backward
+
+    def _outputs(self, returned: Any) -> list[Tensor]:
+        """Like torch's own checker, leave out statistics that are marked as not differentiable."""
+        parts = [returned] if isinstance(returned, Tensor) else pytree.tree_leaves(returned)
+        floats = {
+            place: y
+            for place, y in enumerate(parts, 1)
+            if isinstance(y, Tensor) and is_inexact(require_dense(y, "The output"))
+        }
+        kept = {place: y for place, y in floats.items() if y.requires_grad} or floats
+        for place in sorted(floats.keys() - kept.keys()):
+            note = f"Output {place} of {len(parts)} was not checked, as it does not require grad."
+            if note not in self.unchecked:
+                self.unchecked.append(note)
+        return list(kept.values())
 
 
 class _Run:
@@ -120,7 +135,7 @@ class _Run:
     def tensor(self, array: Any, device: torch.device, name: str | None = None) -> Tensor:
         """Differentiated if it has a name. It is no leaf, so the forward may work in place."""
         lifted = self.trace is not None and is_precise([array])
-        with torch.inference_mode(False):  # which also turns gradients on
+        with _recording():
             source = Trace.placeholder(array) if lifted else to_tensor(array)
             tensor = strided_copy(source.requires_grad_(name is not None), device)
         if name is not None:
@@ -140,7 +155,7 @@ class _Run:
     def running(self) -> Iterator[None]:
         self.seed += 1  # the backward should not meet the forward's random numbers again
         tracing = self.trace.active() if self.trace else nullcontext()
-        with seeded(self.seed, self.device), torch.inference_mode(False), tracing:
+        with seeded(self.seed, self.device), _recording(), tracing:
             yield
 
     @contextmanager
@@ -154,11 +169,10 @@ class _Run:
                 array[...] = now
 
 
-def _outputs(returned: Any) -> list[Tensor]:
-    """Like torch's own checker, leave out statistics that are marked as not differentiable."""
-    tensors = [part for part in pytree.tree_leaves(returned) if isinstance(part, Tensor)]
-    floats = [y for y in tensors if is_inexact(require_dense(y, "The output"))]
-    return [y for y in floats if y.requires_grad] or floats
+def _recording() -> AbstractContextManager[Any]:
+    """Autograd on, whatever the caller has set. Leaving inference mode also enables gradients."""
+    is_on = torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
+    return nullcontext() if is_on else torch.inference_mode(False)
 
 
 def _gradients(

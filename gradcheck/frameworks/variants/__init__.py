@@ -16,6 +16,8 @@ def variants(problem: Problem, spec: Spec) -> list[Problem]:
     """This problem, whose layer and reference are programs, and those that the Spec adds."""
     program, reference = problem.layer, problem.reference
     assert isinstance(program, Program) and isinstance(reference, Program | None)
+    program.unchecked.extend(problem.unchecked)
+    problem = replace(problem, unchecked=program.unchecked)
     layers: dict[str, tuple[Layer, Layer | None]] = {"": (program, reference)}
     if program.takes_none and problem.mode != "eval" and _has_several_outputs(problem):
         layers["unused outputs"] = UnusedOutputs(program), reference

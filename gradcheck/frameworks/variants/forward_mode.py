@@ -3,30 +3,26 @@
 A tangent v gives one number, <dy, jvp(v)>, which must equal <gradient, v>. So start from the
 backward's gradient, and correct it along v until the two agree. The tangents do not overlap, so
 the corrections are independent. A small input gets one tangent for each entry, and nothing of the
-backward's gradient remains. A large one shares them out, and its cost stays linear.
+backward's gradient remains. A large one shares a few tangents, and the one that disagrees most is
+halved down to a single entry, so that a lone error shows at its own place and size.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import functools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gradcheck.frameworks.program import Program, Repeater, copies, widened
-from gradcheck.layer import Array, BrokenContract, Inputs, Layer, Pullback
+from gradcheck.frameworks.program import Repeater, Variant, copies, widened
+from gradcheck.layer import Array, BrokenContract, Inputs, Pullback
 from gradcheck.precise import Lifted, constant
 
 TANGENTS = 8  # for each input
 ENTRIES = (-2.0, -0.5, 0.5, 2.0)  # signed and unequal, yet exact in every dtype
 
 
-@dataclass(frozen=True)
-class ForwardMode(Layer):
-    program: Program
-
-    def parameters(self, inputs: Inputs) -> dict[str, Array]:
-        return self.program.parameters(inputs)
-
+class ForwardMode(Variant):
     def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
         again = Repeater(inputs)
         outputs, backward = self.program.run(again())
@@ -36,14 +32,15 @@ class ForwardMode(Layer):
             zeros = {name: np.zeros(inputs[name].shape, inputs[name].dtype) for name in gradients}
             rng = np.random.default_rng(again.seed)
 
+            def excess(name: str, gradient: Any, v: Array) -> Any:
+                pushed = self._push(again(), copies(zeros | {name: v}), outputs)
+                return sum(map(self._pair, dy, pushed)) - self._pair(gradient, v)
+
             def corrected(name: str) -> Any:
                 gradient = zeros[name] if gradients[name] is None else gradients[name]
-                change = 0.0
-                for v in _tangents(zeros[name], rng):
-                    pushed = self._push(again(), copies(zeros | {name: v}), outputs)
-                    excess = sum(map(self._pair, dy, pushed)) - self._pair(gradient, v)
-                    dual = self._dual(widened(v))
-                    change = change + excess * dual / self._pair(dual, v)
+                measure = functools.partial(excess, name, gradient)
+                measured = _narrowed(_tangents(zeros[name], rng), measure)
+                change = sum(self._correction(*pair) for pair in measured)
                 return (widened(gradient) + change).astype(inputs[name].dtype)
 
             return {name: corrected(name) for name in gradients}
@@ -59,6 +56,11 @@ class ForwardMode(Layer):
             raise BrokenContract(f"the jvp returned the shapes {got} for outputs of {wanted}")
         return pushed
 
+    def _correction(self, tangent: Array, excess: Any) -> Any:
+        """A tangent of k entries sees only 1 / sqrt(k) of their error, so scale that back up."""
+        dual = self._dual(widened(tangent))
+        return excess * (dual * math.sqrt(np.count_nonzero(dual)) / self._pair(dual, tangent))
+
     def _pair(self, gradient: Any, tangent: Any) -> Any:
         """The change of the loss that a gradient predicts for a tangent."""
         product = self._dual(widened(gradient)) * widened(tangent)
@@ -67,6 +69,23 @@ class ForwardMode(Layer):
     def _dual(self, array: Any) -> Any:
         conjugate = array.dtype.kind == "c" and self.program.imaginary_sign > 0
         return np.conjugate(array) if conjugate else array
+
+
+def _narrowed(
+    tangents: Iterable[Array], measure: Callable[[Array], Any]
+) -> list[tuple[Array, Any]]:
+    """Each tangent with its excess. The worst gives way to its halves, and so on."""
+    measured = sorted(((v, measure(v)) for v in tangents), key=lambda pair: _size(pair[1]))
+    if not measured or len(places := np.flatnonzero(measured[-1][0])) == 1:
+        return measured
+    worst, _ = measured.pop()
+    halves = worst.copy(), worst.copy()
+    halves[0].flat[places[::2]] = halves[1].flat[places[1::2]] = 0
+    return measured + _narrowed(halves, measure)
+
+
+def _size(excess: Any) -> float:
+    return abs(float(excess.rounded() if isinstance(excess, Lifted) else excess))
 
 
 def _tangents(zero: Array, rng: np.random.Generator) -> Iterator[Array]:

@@ -1,21 +1,14 @@
 """A backward that is told of an unused output by None, and not by zeros, as torch's may be."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from gradcheck.frameworks.program import Program, Repeater, widened
-from gradcheck.layer import Array, Inputs, Layer, Pullback
+from gradcheck.frameworks.program import Repeater, Variant, widened
+from gradcheck.layer import Inputs, Pullback
 
 
-@dataclass(frozen=True)
-class UnusedOutputs(Layer):
+class UnusedOutputs(Variant):
     """Pulls each output back on its own. The gradients must add up to that of them all."""
-
-    program: Program
-
-    def parameters(self, inputs: Inputs) -> dict[str, Array]:
-        return self.program.parameters(inputs)
 
     def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
         again = Repeater(inputs)
