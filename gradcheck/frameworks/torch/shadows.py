@@ -16,7 +16,7 @@ from gradcheck.precise.watch import note_precision, unsupported
 
 
 class Shadows:
-    """The arrays are flat, real and nominally float64, so rules add no rounding of their own."""
+    """The arrays are real and nominally float64, so rules add no rounding of their own."""
 
     def __init__(self) -> None:
         self.memory: WeakKeyDictionary[Any, _Shadow] = WeakKeyDictionary()
@@ -48,7 +48,7 @@ class Shadows:
         storage = tensor.untyped_storage()
         if storage not in self.memory:
             if _is_all_of(tensor, value):  # as for most results
-                self.memory[storage] = _Shadow(_flat_copy(value), tensor.dtype)
+                self.memory[storage] = _Shadow(_own_copy(value), tensor.dtype)
                 return
             self.memory[storage] = _Shadow.of(tensor)
         view = self.memory[storage].view(tensor)
@@ -60,7 +60,7 @@ class Shadows:
 
 
 class _Shadow(NamedTuple):
-    flat: Any
+    whole: Any  # in row order, and in the shape of the tensor that filled the storage
     dtype: torch.dtype  # of the storage's real numbers
 
     @classmethod
@@ -71,27 +71,29 @@ class _Shadow(NamedTuple):
 
     def view(self, tensor: Tensor) -> Any:
         """A complex tensor gains a last axis for its two parts."""
-        shape, offset = tuple(tensor.shape), int(tensor.storage_offset())
+        shape, offset, data = tuple(tensor.shape), int(tensor.storage_offset()), self.whole.data
         if tensor.dtype is self.dtype and tensor.is_contiguous():
-            return self.flat.like(self.flat.data[offset : offset + tensor.numel()].reshape(shape))
+            if shape == data.shape and not offset:
+                return self.whole
+            return self.whole.like(data.ravel()[offset : offset + tensor.numel()].reshape(shape))
         if tensor.dtype.to_real() is not self.dtype:
             raise unsupported("reading the bits of a float")
-        if self.flat.size * self.dtype.itemsize != tensor.untyped_storage().nbytes():
+        if data.size * self.dtype.itemsize != tensor.untyped_storage().nbytes():
             raise unsupported("resizing a tensor in place")
         strides = tensor.stride()
         if tensor.is_complex():
             shape, strides, offset = (*shape, 2), (*(2 * s for s in strides), 1), 2 * offset
-        steps = [stride * self.flat.data.itemsize for stride in strides]
-        return self.flat.like(as_strided(self.flat.data[offset:], shape, steps))
+        steps = [stride * data.itemsize for stride in strides]
+        return self.whole.like(as_strided(data.ravel()[offset:], shape, steps))
 
 
 def _is_all_of(tensor: Tensor, value: Any) -> bool:
     """Whether this value, in row order, is the whole storage of a real tensor."""
     is_real = isinstance(value, Lifted) and value.dtype.kind != "c" and not tensor.is_complex()
     is_whole = tensor.is_contiguous() and tensor.nbytes == tensor.untyped_storage().nbytes()
-    return is_real and is_whole and value.shape == tensor.shape and not tensor.is_neg()
+    return is_real and is_whole and value.data.shape == tensor.shape and not tensor.is_neg()
 
 
-def _flat_copy(value: Lifted) -> Lifted:
-    data = value.data.astype(value.arithmetic.storage, "C").reshape(-1)
+def _own_copy(value: Lifted) -> Lifted:
+    data = value.data.astype(value.arithmetic.storage, "C")
     return LiftedArray(data, FLOAT64, value.arithmetic, Origin(value.origin.varies))

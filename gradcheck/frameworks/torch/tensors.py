@@ -31,7 +31,7 @@ def to_tensor(array: Array) -> Tensor:
 def strided_copy(tensor: Tensor, device: torch.device) -> Tensor:
     """Unlike `clone`, this keeps the gaps between entries."""
     if tensor.is_contiguous() or 0 in tensor.stride():
-        return tensor.to(device).clone()
+        return tensor.to(device, copy=True)
     shape, strides = tensor.shape, tensor.stride()
     return torch.empty_strided(shape, strides, dtype=tensor.dtype, device=device).copy_(tensor)
 

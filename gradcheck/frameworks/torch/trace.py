@@ -5,7 +5,6 @@ values live in `Shadows`, and the tensors themselves hold NaN. So compiled code 
 tensor behind the dispatcher's back cannot pass its result off as a constant.
 """
 
-import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -14,17 +13,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 from torch.overrides import TorchFunctionMode, redispatch_function
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from gradcheck.frameworks.torch.rules import DECOMPOSITIONS, LOOKS_AT_SHAPE, MOVES, RULES, move
+from gradcheck.frameworks.torch.operations import Operation, describe
+from gradcheck.frameworks.torch.rules import DECOMPOSITIONS, MOVES, RULES, move
 from gradcheck.frameworks.torch.shadows import Shadows
 from gradcheck.frameworks.torch.tensors import is_inexact, numpy_dtype, to_tensor
 from gradcheck.precise.watch import leak, unsupported
 
-Key = torch._C.DispatchKey
 ESCAPES = {"numpy", "tolist", "data_ptr", "__array__", "__dlpack__"}
 cuda = torch.backends.cuda
 FUSED: list[tuple[Callable[[], bool], Callable[[bool], None]]] = [
@@ -71,36 +69,33 @@ class Trace(TorchDispatchMode):
         self, op: OpOverload, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         with torch._C.DisableTorchFunction():
-            return self._dispatch(op, args, kwargs or {})
+            return self._dispatch(describe(op), args, kwargs or {})
 
-    def _dispatch(self, op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if _keeps_values(op) or not any(
-            t in self.shadows for t in _tensors(*args, *kwargs.values())
-        ):
+    def _dispatch(self, operation: Operation, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        op, name = operation.op, operation.name
+        if operation.keeps_values or not self._holds_any((*args, *kwargs.values())):
             return op(*args, **kwargs)
-        name, _, outs = _anatomy(op)
-        if op.namespace not in ("aten", "prims"):
+        if operation.is_custom:
             return self._step_into(op, args, kwargs)
-        if outs:
-            return self._into(op, outs, args, kwargs)
+        if operation.outs:
+            return self._into(op, operation.outs, args, kwargs)
         if name in DECOMPOSITIONS:
             with self:
                 return DECOMPOSITIONS[name](*args, **kwargs)
         if name in RULES or name in MOVES:
-            return self._apply(op, args, kwargs)
+            return self._apply(operation, args, kwargs)
         return self._expand(op, args, kwargs)
 
-    def _apply(self, op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        name, in_place, _ = _anatomy(op)
-        if name in RULES:
+    def _apply(self, operation: Operation, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if rule := RULES.get(operation.name):
             options = {key: self._read(value) for key, value in kwargs.items()}
-            values = RULES[name](*map(self._read, args), **options)
+            values = rule(*map(self._read, args), **options)
         else:
-            values = move(op, self.shadows.read, args, kwargs)
-        if in_place:  # the tensor itself is left alone, as it may be a buffer of the user's
+            values = move(operation.op, self.shadows.read, args, kwargs)
+        if operation.in_place:  # the tensor is left alone, as it may be a buffer of the user's
             self.shadows.write(args[0], values)
             return args[0]
-        result = _natively(op, args, kwargs)
+        result = operation.natively(args, kwargs)
         if isinstance(result, Tensor):
             self._store(result, values)
         elif isinstance(result, tuple | list):
@@ -117,7 +112,7 @@ class Trace(TorchDispatchMode):
         self.expanding.append(op)
         try:
             with self:
-                results = (way(*args, **kwargs) for way in _expansions(op))
+                results = (way(*args, **kwargs) for way in describe(op).expansions())
                 result = next((r for r in results if r is not NotImplemented), NotImplemented)
         finally:
             self.expanding.pop()
@@ -128,7 +123,7 @@ class Trace(TorchDispatchMode):
     def _step_into(self, op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """The kernel of a custom operator is the user's code, so it is watched as such."""
         device = next(_tensors(*args, *kwargs.values())).device.type
-        key = getattr(Key, torch._C._dispatch_key_for_device(device))
+        key = getattr(torch._C.DispatchKey, torch._C._dispatch_key_for_device(device))
         kernel = torch.library.get_kernel(op, key)
         with torch._C._EnableTorchFunction(), _EscapeWatch(self.shadows), self:
             result = kernel.call_boxed(torch._C.DispatchKeySet(key), *args, **kwargs)
@@ -144,6 +139,15 @@ class Trace(TorchDispatchMode):
                 target.resize_(result.shape).copy_(result)
         return targets[0] if len(targets) == 1 else tuple(targets)
 
+    def _holds_any(self, values: Sequence[Any]) -> bool:
+        for value in values:
+            if isinstance(value, Tensor):
+                if value in self.shadows:
+                    return True
+            elif isinstance(value, list | tuple) and self._holds_any(value):
+                return True
+        return False
+
     def _read(self, value: Any) -> Any:
         if isinstance(value, Tensor):
             return self.shadows.read(value)
@@ -151,7 +155,7 @@ class Trace(TorchDispatchMode):
 
     def _store(self, tensor: Tensor | None, value: Any) -> None:
         if tensor is not None and value is not None:
-            same = np.shape(value) == tensor.shape or np.size(value) != tensor.numel()
+            same = getattr(value, "shape", ()) == tensor.shape or np.size(value) != tensor.numel()
             self.shadows.write(tensor, value if same else np.reshape(value, tensor.shape))
 
     def _require_traced(self, tensor: Tensor, maker: str) -> None:
@@ -201,38 +205,3 @@ def _tensors(*values: Any) -> Iterator[Tensor]:
             yield value
         elif isinstance(value, list | tuple):
             yield from _tensors(*value)
-
-
-@functools.cache
-def _keeps_values(op: OpOverload) -> bool:
-    """A true view, or an operation that reads only a shape. `reshape` and its kin may copy."""
-    is_view = op.is_view or torch.Tag.inplace_view in op.tags
-    return (is_view and not op._can_decompose()) or _anatomy(op)[0] in LOOKS_AT_SHAPE
-
-
-@functools.cache
-def _anatomy(op: OpOverload) -> tuple[str, bool, tuple[str, ...]]:
-    """The name of the functional form, whether this one works in place, and its `out` names."""
-    if op.namespace != "aten":
-        return str(op), False, ()
-    name = op.overloadpacket.__name__
-    in_place = name.endswith("_") and not name.endswith("__")
-    outs = tuple(argument.name for argument in op._schema.arguments if argument.is_out)
-    return name.removesuffix("_") if in_place else name, in_place, outs
-
-
-def _expansions(op: OpOverload) -> Iterator[Callable[..., Any]]:
-    name, in_place, _ = _anatomy(op)
-    if in_place and hasattr(torch.ops.aten, name):
-        yield lambda x, *args, **kwargs: x.copy_(getattr(torch.ops.aten, name)(x, *args, **kwargs))
-    yield op.decompose
-    if op in decomposition_table:
-        yield decomposition_table[op]
-    if op.has_kernel_for_dispatch_key(Key.CompositeExplicitAutograd):
-        yield functools.partial(op._op_dk, Key.CompositeExplicitAutograd)
-
-
-def _natively(op: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if "linalg" in _anatomy(op)[0]:  # LAPACK refuses NaN
-        args = [torch.nan_to_num(x, 1.0) if is_inexact(x) else x for x in args]
-    return op(*args, **kwargs)
