@@ -1,4 +1,4 @@
-"""What torch's and JAX's rules both need, and NumPy has no single function for."""
+"""What torch's and JAX's rules have in common."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -12,10 +12,8 @@ from gradcheck.precise.watch import unsupported
 
 Rule: TypeAlias = Callable[..., Any]
 
-INVERSE_TRIGONOMETRY: dict[str, Rule] = {
-    f"a{name}": getattr(np, f"arc{name}")
-    for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")
-}
+TRIGONOMETRY = "sin cos tan sinh cosh tanh"
+SAME_NAME = f"abs ceil exp exp2 expm1 floor log log1p sign sqrt {TRIGONOMETRY}"
 
 
 def special(name: str) -> Rule:
@@ -42,11 +40,15 @@ def polygamma(order: Any, x: Any) -> Any:
     return special("digamma")(x)
 
 
-def triangular_solve(a: Any, b: Any, lower: bool, left: bool, unit: bool) -> Any:
-    """Solve ax = b, or else xa = b, reading one triangle of a."""
-    a = np.tril(a, -unit) if lower else np.triu(a, int(unit))
-    a = a + np.eye(a.shape[-1]) if unit else a
+def solve(a: Any, b: Any, left: bool) -> Any:
+    """Solve ax = b, or else xa = b."""
     return np.linalg.solve(a, b) if left else np.linalg.solve(a.mT, b.mT).mT
+
+
+def triangular_solve(a: Any, b: Any, lower: bool, left: bool, unit: bool) -> Any:
+    """This reads only one triangle of a."""
+    a = np.tril(a, -unit) if lower else np.triu(a, int(unit))
+    return solve(a + np.eye(a.shape[-1]) if unit else a, b, left)
 
 
 @stacked
@@ -72,3 +74,24 @@ def combine_at(target: Any, places: Any, updates: Any, combine: np.ufunc | None)
     else:
         combine.at(flat, places, updates)
     return flat.reshape(np.shape(target))
+
+
+# The operations that both frameworks call by the same name.
+ELEMENTWISE: dict[str, Rule] = {
+    **{name: getattr(np, name) for name in SAME_NAME.split()},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in (*TRIGONOMETRY.split(), "tan2")},
+    **{name: special(name) for name in ("digamma", "erf", "erfc")},
+    "lgamma": special("gammaln"),
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "mul": np.multiply,
+    "neg": np.negative,
+    "pow": np.power,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "complex": lambda real, imaginary: real + 1j * imaginary,
+    "polygamma": polygamma,
+}

@@ -4,20 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.frameworks.formulas import (
-    INVERSE_TRIGONOMETRY,
-    Rule,
-    lifted,
-    polygamma,
-    scaled_bessel,
-    special,
-)
+from gradcheck.frameworks.formulas import ELEMENTWISE, Rule, lifted, scaled_bessel, special
 from gradcheck.precise import Lifted, constant
 
-SAME_NAME = """
-    abs cbrt ceil conj cos cosh exp exp2 expm1 floor imag log log1p real sign sin sinh sqrt square
-    tan tanh
-"""
+SAME_NAME = "cbrt conj imag real square"
 UNCHANGED = "copy copy_p name pvary reshard sharding_constraint stop_gradient"
 
 
@@ -57,24 +47,15 @@ def integer_pow(x: Any, y: int) -> Any:
 
 PLAIN: dict[str, Rule] = {
     **{name: getattr(np, name) for name in SAME_NAME.split()},
-    **INVERSE_TRIGONOMETRY,
+    **ELEMENTWISE,
     **dict.fromkeys(UNCHANGED.split(), lambda x: x),
     "add": np.add,
     "add_any": np.add,
     "sub": np.subtract,
-    "mul": np.multiply,
     "div": divide,
     "rem": np.fmod,
-    "neg": np.negative,
-    "pow": np.power,
     "max": np.maximum,
     "min": np.minimum,
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
     "lt_to": np.less,
     "le_to": np.less_equal,
     "and": np.bitwise_and,
@@ -82,18 +63,11 @@ PLAIN: dict[str, Rule] = {
     "xor": np.bitwise_xor,
     "not": np.invert,
     "is_finite": np.isfinite,
-    "rsqrt": lambda x: 1 / np.sqrt(x),
     "one_minus_square": lambda x: 1 - x * x,
-    "complex": lambda real, imaginary: real + 1j * imaginary,
     "clamp": lambda low, x, high: np.clip(x, low, high),
     "select_n": select_n,
     "logistic": special("expit"),
-    "erf": special("erf"),
-    "erfc": special("erfc"),
     "erf_inv": special("erfinv"),
-    "lgamma": special("gammaln"),
-    "digamma": special("digamma"),
-    "polygamma": polygamma,
     "bessel_i0e": scaled_bessel(0),
     "bessel_i1e": scaled_bessel(1),
     "device_put": lambda *values: values,

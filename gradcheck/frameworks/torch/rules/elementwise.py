@@ -5,27 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.frameworks.formulas import (
-    INVERSE_TRIGONOMETRY,
-    Rule,
-    lifted,
-    polygamma,
-    scaled_bessel,
-    special,
-)
+from gradcheck.frameworks.formulas import ELEMENTWISE, Rule, lifted, scaled_bessel, special
 
 SAME_NAME = """
-    abs angle ceil copysign cos cosh deg2rad exp exp2 expm1 floor floor_divide fmax fmin fmod hypot
-    i0 isinf isnan isneginf isposinf log log10 log1p log2 logaddexp logaddexp2 logical_and
-    logical_not logical_or logical_xor maximum minimum rad2deg reciprocal remainder sign signbit sin
-    sinc sinh sqrt tan tanh trunc
+    angle copysign deg2rad floor_divide fmax fmin fmod hypot i0 isinf isnan isneginf isposinf log10
+    log2 logaddexp logaddexp2 logical_and logical_not logical_or logical_xor maximum minimum rad2deg
+    reciprocal remainder signbit sinc trunc
 """
 SPECIAL = {
-    "digamma": "digamma",
-    "erf": "erf",
-    "erfc": "erfc",
     "erfinv": "erfinv",
-    "lgamma": "gammaln",
     "sigmoid": "expit",
     "special_bessel_j0": "j0",
     "special_bessel_j1": "j1",
@@ -72,33 +60,21 @@ def shrink_backward(dy: Any, x: Any, width: float) -> Any:
 
 RULES: dict[str, Rule] = {
     **{name: getattr(np, name) for name in SAME_NAME.split()},
-    **INVERSE_TRIGONOMETRY,
+    **ELEMENTWISE,
     **{name: special(scipy_name) for name, scipy_name in SPECIAL.items()},
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
     "add": lambda a, b, alpha=1: a + times(alpha, b),
     "sub": lambda a, b, alpha=1: a - times(alpha, b),
     "rsub": lambda a, b, alpha=1: b - times(alpha, a),
-    "mul": np.multiply,
     "div": lambda a, b, rounding_mode=None: ROUNDINGS[rounding_mode](a / b),
     "addcmul": lambda x, a, b, value=1: x + times(value, a * b),
     "addcdiv": lambda x, a, b, value=1: x + times(value, a / b),
     "lerp": lambda start, end, weight: start + weight * (end - start),
-    "neg": np.negative,
-    "pow": np.power,
-    "rsqrt": lambda x: 1 / np.sqrt(x),
     "sgn": np.sign,
     "round": np.round,
     "frac": lambda x: x - np.trunc(x),
-    "polygamma": polygamma,
     "special_i0e": scaled_bessel(0),
     "special_i1e": scaled_bessel(1),
     "special_erfcx": lambda x: np.exp(x * x) * special("erfc")(x),
-    "complex": lambda real, imaginary: real + 1j * imaginary,
     "polar": lambda radius, angle: radius * np.exp(1j * angle),
     "_conj_physical": np.conjugate,
     "conj_physical": np.conjugate,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.frameworks.formulas import Rule, lu, triangular_solve
+from gradcheck.frameworks.formulas import Rule, lu, solve, triangular_solve
 from gradcheck.frameworks.torch.rules.elementwise import times
 from gradcheck.layer import Array
 
@@ -37,10 +37,6 @@ def lu_solve(factors: Any, pivots: Array, b: Any, left: bool = True, adjoint: bo
         for k, pivot in reversed(list(enumerate(pivots[matrix] - 1))):
             a[matrix][[k, pivot]] = a[matrix][[pivot, k]]
     return solve(a.mT.conj() if adjoint else a, b, left)
-
-
-def solve(a: Any, b: Any, left: bool) -> Any:
-    return np.linalg.solve(a, b) if left else np.linalg.solve(a.mT, b.mT).mT
 
 
 def solve_ex(a: Any, b: Any, left: bool = True, check_errors: bool = False) -> Any:
