@@ -98,7 +98,7 @@ add(
     x=IMAGE,
     pool=one_of((0.0, lax.add), (-jnp.inf, lax.max), (jnp.inf, lax.min)),
 )
-HEADS = floats("1 n 2 m", -10, 10)
+HEADS = floats("1 n 2 m")
 each(nn, "dot_product_attention", {"n": (1, 9), "m": (1, 4)}, q=HEADS, k=HEADS, v=HEADS)
 add("lax.scan", lambda x: lax.scan(lambda h, row: (jnp.sin(h) + row,) * 2, x[0], x), x=UNIT)
 add("lax.cond", lambda x: lax.cond(x.sum() > 0, jnp.sin, jnp.cos, x), x=MATRIX)

@@ -176,7 +176,7 @@ each(
     bias=floats("2*c"),
 )
 each(F, "instance_norm", IMAGE_SIZES, x=IMAGE)
-HEADS = floats("1 2 n m", -10, 10)
+HEADS = floats("1 2 n m")
 add(
     "F.scaled_dot_product_attention",
     lambda q, k, v, causal: F.scaled_dot_product_attention(q, k, v, is_causal=causal),
@@ -192,7 +192,7 @@ each(F, "binary_cross_entropy", x=PROBABILITY, target=PROBABILITY)
 each(F, "binary_cross_entropy_with_logits kl_div", x=MATRIX, target=PROBABILITY)
 
 MODULES = Catalogue("torch")
-SEQUENCE, LENGTHS = floats("steps batch 4", -10, 10), {"steps": (1, 5), "batch": (1, 3)}
+SEQUENCE, LENGTHS = floats("steps batch 4"), {"steps": (1, 5), "batch": (1, 3)}
 MODULES.add("nn.Linear", nn.Linear(3, 2), x=floats("batch 3"))
 MODULES.add("nn.Conv2d", nn.Conv2d(2, 3, 3, padding=1), IMAGE_SIZES | {"c": 2}, x=IMAGE)
 MODULES.add("nn.BatchNorm2d", nn.BatchNorm2d(2), IMAGE_SIZES | {"c": 2}, x=IMAGE)
