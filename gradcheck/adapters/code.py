@@ -16,17 +16,7 @@ def source(function: Any) -> str:
 
 def returned_names(function: Any) -> tuple[str, ...]:
     """("loss", "dx") for a function whose last return is `return loss, dx`."""
-    returns = [
-        node.value
-        for statement in _body(function)
-        for node in ast.walk(statement)
-        if isinstance(node, ast.Return) and node.value
-    ]
-    if not returns:
-        return ()
-    last = max(returns, key=lambda node: node.lineno)
-    parts = last.elts if isinstance(last, ast.Tuple | ast.List) else [last]
-    return tuple(getattr(part, "id", getattr(part, "attr", "")) for part in parts)
+    return _returned_names(tuple(_body(function)))
 
 
 def is_stub(function: Any) -> bool:
@@ -56,6 +46,21 @@ def with_helpers(functions: list[Any], kind: type) -> list[Any]:
         helpers = dict.fromkeys(filter(inspect.isfunction, named + attributes))
         reached += [helper for helper in helpers if helper not in reached]
     return reached
+
+
+@functools.lru_cache(maxsize=1024)
+def _returned_names(body: tuple[ast.stmt, ...]) -> tuple[str, ...]:
+    returns = [
+        node.value
+        for statement in body
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Return) and node.value
+    ]
+    if not returns:
+        return ()
+    last = max(returns, key=lambda node: node.lineno)
+    parts = last.elts if isinstance(last, ast.Tuple | ast.List) else [last]
+    return tuple(getattr(part, "id", getattr(part, "attr", "")) for part in parts)
 
 
 def _package(value: Any) -> str:

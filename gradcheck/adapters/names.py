@@ -110,6 +110,7 @@ LENGTH = Names(
 )
 CHILD = Names(r"(sub_?|inner_)?(layer|module|block) inner branch body main shortcut")
 CHILDREN = Names(r"(sub_?)?(layers|modules|blocks|children) (layer|module)_list branches")
+OUTPUT_MASK = Names(r"where")  # of a ufunc, which leaves stale memory where it is false
 INITIAL_VALUE = Names(r"\w*(init|std|weight_scale)\w*")
 
 # Words within the names of a pair of functions

@@ -14,6 +14,7 @@ from gradcheck.adapters.flat import is_float_array
 from gradcheck.adapters.subject import Subject
 from gradcheck.infer.children import given_stand_ins
 from gradcheck.infer.fit import Fit, unclear
+from gradcheck.infer.guess import Signs
 from gradcheck.spec import Spec
 from gradcheck.spec.declarations import Floats
 
@@ -94,9 +95,10 @@ def notes(fit: Fit, spec: Spec) -> Iterator[str]:
     for name in fit.guess.named("data"):
         x = fit.guess.flat[name]
         if isinstance(x, Floats) and x.min is not None and fit.guess.slot(name).origin != "spec":
-            yield "Checked for {} in [{:g}, {:g}], which seems to be its domain.".format(
-                name, *x.span
-            )
+            low, high = x.span
+            yield f"Checked for {name} in [{low:g}, {high:g}], which seems to be its domain."
+    if signs := [name for name, value in fit.guess.flat.items() if isinstance(value, Signs)]:
+        yield f"Checked for labels of -1 and 1 in {', '.join(signs)}."
     if (objective := fit.layer.wiring.objective) and objective.text:
         yield f"Checked as the gradient of {objective.text}."
 

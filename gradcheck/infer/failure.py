@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gradcheck.infer import paste
+from gradcheck.infer.children import given_stand_ins
 from gradcheck.infer.fit import BackwardFailed
 from gradcheck.infer.guess import OUR_AXIS, Guess, with_terms
 from gradcheck.layer import Unjudgeable
@@ -43,6 +44,7 @@ class Failure:
         """With a Spec that asks for what is unknown. For a class, the rest is inferred again."""
         guess = self.tried
         unknown = [name for name, slot in guess.slots.items() if slot.role == "unknown"]
+        unknown += given_stand_ins(guess)
         inputs = guess.having(dict.fromkeys(unknown, ...)).tree
         if unknown and guess.subject.owner is not None:
             wanted = [
@@ -61,9 +63,6 @@ class Failure:
         message = " ".join(str(error).split())[:200]
         if not theirs or theirs[0][0].is_relative_to(OURS):
             return message
-        place = f"{theirs[0][0].name}:{theirs[0][1]}"
-        return (
-            f"the {STAGES[self.stage]} raised {type(error).__name__} at {place}: {message}".rstrip(
-                ": "
-            )
-        )
+        ((file, line),) = theirs
+        raised = f"the {STAGES[self.stage]} raised {type(error).__name__} at {file.name}:{line}"
+        return f"{raised}: {message}" if message else raised

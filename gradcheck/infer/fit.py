@@ -185,12 +185,12 @@ def _steps(probe: Probe, wiring: Wiring, dy: list[Array], stepped: list[Path]) -
     """Updates that are the rate times a linear function of `dy`, as only plain descent's are."""
     if not stepped:
         return {}
-    once, twice = (
-        wiring.backward(probe.run(rate=n * READING_RATE), [n * part for part in dy], stepped)[
-            "step"
-        ]
-        for n in (1, 2)
-    )
+
+    def steps(scale: int) -> Any:
+        run = probe.run(rate=scale * READING_RATE)
+        return wiring.backward(run, [scale * part for part in dy], stepped)["step"]
+
+    once, twice = steps(1), steps(2)
     factor = 2 if wiring.takes("upstream") else 1
     linear = [p for p in stepped if np.allclose(factor * once[p], twice[p], rtol=1e-3, atol=0)]
     return {("step", path): once[path] for path in linear}

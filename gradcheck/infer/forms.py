@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.adapters import names, state
+from gradcheck.adapters import code, names, state
 from gradcheck.adapters.names import Names
 from gradcheck.adapters.subject import Subject
 from gradcheck.infer.children import Child, function_for
-from gradcheck.infer.guess import Lengths, Role
+from gradcheck.infer.guess import Lengths, Role, Signs
 from gradcheck.layer import Inputs
 from gradcheck.spec import floats, indices, one_hot, simplex
 
@@ -27,6 +27,7 @@ TOKENS = (indices("_ _", "_"), indices("_", "_"))
 RARE_DATA = ([BATCH, BATCH], (BATCH, BATCH), SCALAR, floats("_ _ _ _ _"), 2)
 MASKS = (one_hot("_ _"), one_hot("_ _ _"), None)
 LABELS = (one_hot("_ _"), indices("_", "_"), simplex("_ _"), indices("_ _", "_"), one_hot("_"))
+SIGNS = tuple(Signs(form.dims) for form in (VECTOR, BATCH, COLUMN))
 BINARY_LABELS = (indices("_", 2), indices("_ 1", 2))
 WEIGHTS = ("_ _", "_ _ k k", "k k _ _", "_ 4*_", "_", "_ 1", "_ 3*_", "4*_ _", "_ 2*_", "_ _ k", "")
 BIASES = ("_", "_ 1", "4*_", "1 _", "1 _ 1 1", "1 1 1 _", "3*_", "")
@@ -106,6 +107,8 @@ def of_array(name: str, role: Role, subject: Subject, given: Inputs) -> Forms:
         return (*by_name(name), *arrays) if is_built else (*arrays, *by_name(name))
     if role == "state":
         return (BATCH, COLUMN, VECTOR)
+    if role == "target" and _has_margin(name, subject):
+        return SIGNS  # and nothing else, as labels of 0 and 1 would hide a forgotten sign
     if role == "target":
         usual = (VECTOR, BATCH, COLUMN) if _is_regression(subject) else (BATCH, COLUMN)
         rare = (VECTOR, *BINARY_LABELS, ROW, floats("_ _ _"), one_hot("_ _ _"), SCALAR)
@@ -141,6 +144,12 @@ def lengths_in(given: Inputs) -> Forms:
 def is_lengths(value: Any) -> bool:
     is_short_sequence = isinstance(value, tuple | list) and 0 < len(value) < 6
     return is_short_sequence and all(type(item) is int and item > 0 for item in value)
+
+
+def _has_margin(target: str, subject: Subject) -> bool:
+    """As in `maximum(0, 1 - y * score)`."""
+    product = rf"({target} \* |\w+ \* {target}\b)"
+    return bool(re.search(rf"max.*\b1(\.0)? - {product}", code.source(subject.forward.function)))
 
 
 def _is_regression(subject: Subject) -> bool:

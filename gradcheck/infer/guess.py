@@ -14,7 +14,7 @@ from gradcheck.adapters.run import Recipe
 from gradcheck.adapters.subject import Subject
 from gradcheck.layer import Array, Size
 from gradcheck.search import drawing
-from gradcheck.spec.declarations import Declaration, Derived, Floats, Indices, OneHot
+from gradcheck.spec.declarations import Declaration, Derived, Floats, Indices, OneHot, Structured
 from gradcheck.spec.dims import axes_in, length
 
 Role = Literal["data", "state", "target", "weight", "length", "option", "settings", "unknown"]
@@ -37,6 +37,16 @@ class Lengths(Derived):
             return lengths[0] if kind is int else kind(lengths)
 
         return cls(function, tuple(axes_in(terms.split())), False, tuple(terms.split()), kind)
+
+
+class Signs(Structured):
+    """The labels of a margin loss, each -1 or 1."""
+
+    def admits(self, values: Array) -> bool:
+        return bool((np.abs(values) == 1).all())
+
+    def constrain(self, values: Array) -> Array:
+        return np.where(values < 0, -1.0, 1.0)
 
 
 @dataclass(frozen=True)

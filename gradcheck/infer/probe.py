@@ -171,10 +171,9 @@ class Probe:
             return None
         places, before = defaultdict(list), {}
         for path, value in state.walk(run.holder).items():
-            if (isinstance(value, np.ndarray) and is_float_array(value)) or self._learns(
-                path, value
-            ):
-                key = id(value) if isinstance(value, np.ndarray) else path
+            is_array = isinstance(value, np.ndarray) and is_float_array(value)
+            if is_array or self._learns(path, value):
+                key = id(value) if is_array else path
                 places[key].append(path)
                 before[key] = np.array(value, getattr(value, "dtype", float))
         run.forward(copies(run.inputs), {}, 0)

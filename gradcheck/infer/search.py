@@ -121,12 +121,9 @@ class Search:
         if not best.is_binding or layout == settled:
             return True
         # But gradients of the wrong shape may only show that it takes one sample at a time.
-        is_vector = any(len(dims) == 1 for dims in layout) and ONE_SAMPLE.search(
-            guess.subject.source
-        )
-        return best.fit.misshapen and (
-            any(dims[1:] == ("1",) for dims in layout) or bool(is_vector)
-        )
+        takes_vector = bool(ONE_SAMPLE.search(guess.subject.source))
+        is_sample = any(dims[1:] == ("1",) or (takes_vector and len(dims) == 1) for dims in layout)
+        return best.fit.misshapen and is_sample
 
     def _learn_key(self, error: Exception, guess: Guess) -> bool:
         """A KeyError tells of an entry that a dict of settings needs."""

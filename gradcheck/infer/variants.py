@@ -20,7 +20,14 @@ WHOLE_NUMBERS = [
     (names.GROUPS, (1, 2)),
     (names.AXIS, (0, 1, -1)),
 ]
-NOT_SWEPT = (names.INITIAL_VALUE, names.SEED, names.RATE, names.DERIVATIVE_FLAG, names.TRAINABLE)
+NOT_SWEPT = (
+    names.INITIAL_VALUE,
+    names.SEED,
+    names.RATE,
+    names.DERIVATIVE_FLAG,
+    names.TRAINABLE,
+    names.OUTPUT_MASK,
+)
 MEANT_FOR_ANY_RANK = re.compile(
     r"shape\[-1\]|axis=-1|\.\.\.|prod\(|reshape\(+[A-Za-z][^,]*, -1\)|flatten|ravel"
 )
@@ -99,7 +106,7 @@ class Variants:
             is_invited = is_named or (rank == 3 and MEANT_FOR_ANY_RANK.search(source))
             if found and (is_invited if not found.agrees else is_named):
                 self.modes[f"{rank}-D input"] = found
-            elif found and not found.agrees and not self.modes.keys() & {"3-D input"}:
+            elif found and not found.agrees and "3-D input" not in self.modes:
                 self.notes.append(
                     f"It also runs on {rank}-D input, where its gradients look wrong. That was not "
                     "judged: declare such inputs in a Spec if it is meant to take them."

@@ -29,7 +29,8 @@ RIGHT = {
         "TwoLayerNet": "W1 b1 W2 b2",
     },
     "derivatives": dict.fromkeys(["LeakyReLU", "tanh", "softsign", "SoftmaxWithLoss"], "x")
-    | {"entropy": "p", "normalise": "v", "SquareLoss": "y_pred", "BinaryCrossEntropy": "p"},
+    | {"entropy": "p", "normalise": "v", "SquareLoss": "y_pred", "BinaryCrossEntropy": "p"}
+    | {"Hinge": "score"},
     "networks": {
         "sigmoid": "z",
         "Network": "biases[0] biases[1] weights[0] weights[1]",
@@ -87,6 +88,7 @@ PLANTED = [
     ("cached_functions:softmax_loss", "dx /= x.shape[0]", "dx /= x.shape[1]"),
     ("cached_functions:ridge_loss", "2 * reg * theta", "reg * theta"),
     ("derivatives:LeakyReLU", "1, self.alpha)", "1, 0.2)"),
+    ("derivatives:Hinge", "(y_true * score < 1)", "(score < 1)"),
     ("derivatives:SquareLoss", "return -(y - y_pred)", "return y - y_pred"),
     ("derivatives:BinaryCrossEntropy", "/ y.size", "/ len(y)"),
     ("derivatives:normalise", "np.outer(v, v) / square", "np.outer(v, v)"),

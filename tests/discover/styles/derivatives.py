@@ -43,6 +43,14 @@ def normalise_jacobian(v):
     return (np.eye(len(v)) - np.outer(v, v) / square) / np.sqrt(square)
 
 
+class Hinge:
+    def loss(self, y_true, score):
+        return np.sum(np.maximum(0, 1 - y_true * score) ** 2)
+
+    def gradient(self, y_true, score):
+        return 2 * (score - y_true) * (y_true * score < 1)
+
+
 class SquareLoss:
     def loss(self, y, y_pred):
         return 0.5 * (y - y_pred) ** 2
