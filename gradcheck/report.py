@@ -1,5 +1,6 @@
 """What a run found. Every output format is rendered from a `Report`."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -68,3 +69,12 @@ class Report:
         from gradcheck.render.text import describe
 
         return describe(self)
+
+
+def relative(error: float | None) -> str:
+    """A relative error, so that 1e-07 and 41% are told apart at a glance."""
+    if error is None:
+        return ""
+    if not math.isfinite(error) or error == 0:
+        return f"{error:g}"
+    return f"{error:.0%}" if 0.01 <= error < 100 else f"{error:.0e}"

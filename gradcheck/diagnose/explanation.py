@@ -12,8 +12,7 @@ from gradcheck.diagnose.slips import likely_slip
 from gradcheck.judge.directions import PLAIN_SEED, signed_like
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.trial import gradient_name
-from gradcheck.render.values import relative
-from gradcheck.report import Diagnosis, Mismatch, Report
+from gradcheck.report import Diagnosis, Mismatch, Report, relative
 from gradcheck.search.limits import elements
 
 if TYPE_CHECKING:

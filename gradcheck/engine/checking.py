@@ -44,10 +44,12 @@ def given_example(problem: Problem, dy: Any, seed: int) -> Example:
     parameters = {
         k: v for k, v in problem.layer.parameters(problem.inputs).items() if k not in problem.inputs
     }
-    layouts = {name: native.layout_of(problem.inputs[name]) for name in problem.wrt}
+    upstream = () if dy is None else _flat_upstream(dy)
+    arrays = {name: problem.inputs[name] for name in problem.wrt} | dict(zip(["dy"], upstream))
+    layouts = {name: native.layout_of(array) for name, array in arrays.items()}
     return Example(
         {**problem.inputs, **parameters},
-        () if dy is None else _flat_upstream(dy),
+        upstream,
         tuple(parameters),
         {name: layout for name, layout in layouts.items() if layout},
         mode=problem.mode,

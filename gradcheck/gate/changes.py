@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from gradcheck.gate.baseline import Entry
 from gradcheck.render.json import finite
-from gradcheck.render.values import relative
-from gradcheck.report import FAULTS, Report
+from gradcheck.report import FAULTS, Report, relative
 from gradcheck.results import Outcome, Result
 
 Change = tuple[str, str]  # a key of OUTCOMES, and the detail

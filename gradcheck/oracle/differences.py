@@ -14,7 +14,7 @@ from gradcheck.precise import Leak, Multiprecision
 STEP_BITS = 100  # the step is 2**-100 of the inputs
 GUARD_BITS = 128  # float64's 53, and the rest for cancellation within the forward
 WORD = 64  # precisions are rounded up to this, so that runs can be shared
-MAX_SIZE = 1_000_000  # inputs and outputs; each number takes about 200 bytes
+MAX_SIZE = 400_000  # inputs and outputs; a run takes about 1.4 kB for each
 
 
 class Evaluation(NamedTuple):

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from gradcheck.render import text
-from gradcheck.render.values import one_line, relative
-from gradcheck.report import WORST_FIRST
+from gradcheck.render.values import one_line
+from gradcheck.report import WORST_FIRST, relative
 from gradcheck.results import Result, Run
 
 COLUMNS = ("verdict", "error", "detects", "examples", "method", "layer")

@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gradcheck.render.values import assignments, counted, one_line, printable, relative, told_apart
-from gradcheck.report import Report
+from gradcheck.render.values import assignments, counted, one_line, printable, told_apart
+from gradcheck.report import Report, relative
 from gradcheck.results import PointReport
 
 WIDTH = 80

@@ -1,6 +1,5 @@
 """Numbers, arrays and names as short text."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -23,15 +22,6 @@ def one_line(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def relative(error: float | None) -> str:
-    """A relative error, so that 1e-07 and 41% are told apart at a glance."""
-    if error is None:
-        return ""
-    if not math.isfinite(error) or error == 0:
-        return f"{error:g}"
-    return f"{error:.0%}" if 0.01 <= error < 100 else f"{error:.0e}"
 
 
 def told_apart(first: float, second: float) -> tuple[str, str]:
