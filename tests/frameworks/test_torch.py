@@ -173,6 +173,20 @@ def test_the_caller_may_have_turned_gradients_off(setting):
         assert audited(sine(), inputs=X, max_examples=3).verdict == "pass"
 
 
+def test_an_empty_buffer_that_holds_nan_is_not_taken_for_compiled_code():
+    def layer(x):
+        y = torch.empty_like(x)
+        y[:1], y[1:] = x[:1], x[1:].sin()
+        return y
+
+    torch.use_deterministic_algorithms(True)  # which fills empty tensors with NaN
+    try:
+        report = checked(layer, inputs={"x": torch.arange(3.0)}, screen=False)
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert (report.verdict, report.method) == ("pass", "mpmath")
+
+
 def test_a_compiled_function_is_traced_as_written():
     compiled = torch.compile(lambda x: x * x.sin(), backend="eager")
     assert check(compiled, inputs={"x": torch.ones(2)}).method == "mpmath"

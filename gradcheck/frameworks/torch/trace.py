@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode, redispatch_function
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from gradcheck.frameworks.torch.operations import Operation, describe
-from gradcheck.frameworks.torch.rules import DECOMPOSITIONS, MOVES, RULES, move
+from gradcheck.frameworks.torch.rules import ALLOCATIONS, DECOMPOSITIONS, MOVES, RULES, move
 from gradcheck.frameworks.torch.shadows import Shadows
 from gradcheck.frameworks.torch.tensors import is_inexact, numpy_dtype, to_tensor
 from gradcheck.precise.watch import leak, unsupported
@@ -73,6 +73,8 @@ class Trace(TorchDispatchMode):
 
     def _dispatch(self, operation: Operation, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         op, name = operation.op, operation.name
+        if name in ALLOCATIONS:  # the memory may once have held NaN, which would look like a leak
+            return op(*args, **kwargs).zero_()
         if operation.keeps_values or not self._holds_any((*args, *kwargs.values())):
             return op(*args, **kwargs)
         if operation.is_custom:
