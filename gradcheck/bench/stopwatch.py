@@ -56,14 +56,14 @@ class _Contender:
     def take_turn(self, benchmark: Any) -> None:
         """The first turn is one cold call, which shows how many rounds fit into the others."""
         affordable = int(self.budget / TURNS * len(self.times) / self.spent) if self.times else 1
-        start = time.perf_counter()
+        start = self.call.timer()
         with chdir(self.folder):
             benchmark.pedantic(
                 self.call.function,
                 setup=lambda: (self.call.setup(), {}),
                 rounds=max(1, min(affordable, MAX_ROUNDS)),
             )
-        self.spent += time.perf_counter() - start
+        self.spent += self.call.timer() - start
         self.times += benchmark.stats.stats.data
 
 

@@ -34,7 +34,7 @@ def modules(target: str) -> list[Source]:
     place, colon, attribute = target.rpartition(":")
     if not colon or os.path.exists(target) or not re.fullmatch(r"[^/\\]+", attribute):
         return _expand(target)
-    first, *others = _expand(place)
+    first, *others = _expand(place.removesuffix(":"))  # pytest writes file.py::name
     if others and first.path.name != "__init__.py":
         raise UsageError(f"{place} is a folder of modules. Name the one that holds {attribute}.")
     return [replace(first, attribute=attribute)]
@@ -59,7 +59,12 @@ def _expand(place: str) -> list[Source]:
 
 
 def _python_files(folder: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder):
+    def refuse(error: OSError) -> None:
+        raise UsageError(
+            f"{error.filename} cannot be read: {error.strerror}. Mend its permissions."
+        )
+
+    for parent, folders, files in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not _is_skipped(Path(parent, name)))
         for name in sorted(files, key=lambda name: (name != "__init__.py", name)):
             if name.endswith(".py") and not name.startswith(".") and name not in SKIPPED_FILES:

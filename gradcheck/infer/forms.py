@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import math
 import re
 import sys
 import typing
@@ -121,7 +122,9 @@ def of_array(name: str, role: Role, subject: Subject, given: Inputs) -> Forms:
     is_lookup = "embedding" in subject.name.lower() and name in names.DATA
     takes_tokens = is_lookup or name in names.TOKENS
     common: Forms = (*TOKENS, *DATA) if takes_tokens else (*DATA, *TOKENS)
-    return (*common, *_fitted(subject, given), *RARE_DATA, *by_name(name))
+    held = _held(subject, given)
+    likely = (*_aligned(held), *common) if not takes_tokens else common
+    return (*likely, *_fitted(held), *RARE_DATA, *by_name(name))
 
 
 def words_compared_with(name: str, subject: Subject) -> tuple[str, ...]:
@@ -167,11 +170,29 @@ def _activations(hint: Any, subject: Subject) -> Iterator[Any]:
             yield from (getattr(module, name)(), getattr(module, name))
 
 
-def _fitted(subject: Subject, given: Inputs) -> Iterator[Any]:
-    """Data for an object whose sizes are not ours to choose, made of the lengths that it holds."""
+def _held(subject: Subject, given: Inputs) -> list[Any]:
+    """The values whose sizes are not ours to choose."""
     held = list(given.values())
     with suppress(Exception):  # it needs arguments, so its sizes are ours after all
         held += state.walk(subject.build(given)).values()
+    return held
+
+
+def _aligned(held: list[Any]) -> Forms:
+    """Data for a layer whose arrays are all one gain or bias along an axis.
+
+    Thinner data would run too, by being broadcast, and its gradient would then look misshapen.
+    """
+    shapes = {value.shape for value in held if isinstance(value, np.ndarray) and value.size > 1}
+    if len(shapes) != 1 or math.prod(shape := shapes.pop()) != max(shape):
+        return ()
+    return (
+        floats(" ".join("_" if n == 1 else str(n) for n in (1, *shape)[-max(len(shape), 2) :])),
+    )
+
+
+def _fitted(held: list[Any]) -> Iterator[Any]:
+    """Data made of the lengths that the layer holds."""
     stated = list(dict.fromkeys(tuple(value) for value in held if is_lengths(value)))
     shapes = [value.shape for value in held if isinstance(value, np.ndarray)] + stated
     lengths = [n for shape in shapes for n in shape] + [n for n in held if type(n) is int]

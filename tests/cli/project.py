@@ -98,5 +98,5 @@ class Project:
 
     def pytest(self, *arguments):
         """With this plugin alone, whether or not the package is installed."""
-        env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_XDIST_WORKER": ""}
         return self.python("-m", "pytest", "-p", "gradcheck.plugin", *arguments, env=env)

@@ -47,6 +47,7 @@ RIGHT = {
         "Embedding": "table",
         "PReLU": "inputs alpha",
         "Square": "x",
+        "FixedGain": "x w",
     },
     "stepping": {
         "Dense": "input weights bias",

@@ -159,3 +159,18 @@ class Square:
     def backward(ctx, grad_output):
         (x,) = ctx.saved_tensors
         return 2 * x * grad_output
+
+
+class FixedGain:
+    """Data of one column would run too, by broadcasting."""
+
+    def __init__(self):
+        self.w = np.ones(3)
+
+    def forward(self, x):
+        self.x = x
+        return x * self.w
+
+    def backward(self, dy):
+        self.dw = (dy * self.x).sum(0)
+        return dy * self.w
