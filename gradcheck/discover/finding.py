@@ -66,9 +66,7 @@ def _requested(module: ModuleType, source: Source) -> dict[str, Spec]:
     if target is not None and subject.of_object(target):
         return {wanted: Spec(target)}
     choices = difflib.get_close_matches(wanted, listed, n=5, cutoff=0)
-    remedy = (
-        f"The closest are: {', '.join(choices)}." if choices else "It holds none; write a Spec."
-    )
+    remedy = f"Closest: {', '.join(choices)}." if choices else "It holds none; write a Spec."
     raise UsageError(f"{source.label} has no layer named {wanted!r}. {remedy}")
 
 

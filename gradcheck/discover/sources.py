@@ -60,9 +60,7 @@ def _expand(place: str) -> list[Source]:
 
 def _python_files(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
-        raise UsageError(
-            f"{error.filename} cannot be read: {error.strerror}. Mend its permissions."
-        )
+        raise UsageError(f"{error.filename} cannot be read: {error.strerror}. Allow access to it.")
 
     for parent, folders, files in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not _is_skipped(Path(parent, name)))

@@ -186,9 +186,8 @@ def _aligned(held: list[Any]) -> Forms:
     shapes = {value.shape for value in held if isinstance(value, np.ndarray) and value.size > 1}
     if len(shapes) != 1 or math.prod(shape := shapes.pop()) != max(shape):
         return ()
-    return (
-        floats(" ".join("_" if n == 1 else str(n) for n in (1, *shape)[-max(len(shape), 2) :])),
-    )
+    batched = shape if len(shape) > 1 else (1, *shape)
+    return (floats(" ".join("_" if n == 1 else str(n) for n in batched)),)
 
 
 def _fitted(held: list[Any]) -> Iterator[Any]:

@@ -1,6 +1,9 @@
 """Finite differences of the forward in mpmath, with a step too small to leave a trace."""
 
+import gc
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +18,18 @@ STEP_BITS = 100  # the step is 2**-100 of the inputs
 GUARD_BITS = 128  # float64's 53, and the rest for cancellation within the forward
 WORD = 64  # precisions are rounded up to this, so that runs can be shared
 MAX_SIZE = 400_000  # inputs and outputs; a run takes about 1.4 kB for each
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Millions of mpmath numbers hold no cycles, yet would set off one collection after another."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Evaluation(NamedTuple):
@@ -63,6 +78,7 @@ class Differences(Oracle):
                 break
         return slope
 
+    @_collector_paused()
     def exact_gradients(self) -> tuple[dict[str, Array], np.dtype[Any] | None]:
         """What the backward's formula gives with no rounding, and the dtype it rounds through."""
         arithmetic = self._arithmetic(self._bits(self._step_bits, self.point.output_size))
@@ -113,6 +129,7 @@ class Differences(Oracle):
         split_ties = max(left.split_ties or 0, right.split_ties or 0)
         return replace(right, left=left.left, split_ties=split_ties)
 
+    @_collector_paused()
     def _evaluate(self, direction: Direction, step_bits: int, bits: int) -> Evaluation:
         arithmetic = self._arithmetic(bits)
         outputs, seen = self.point.run_lifted(arithmetic, direction, step_bits)

@@ -126,7 +126,7 @@ def test_a_failed_import_names_its_cause_and_line(project, text, cause):
         ("gone.py", "no file"),
         ("no.such.module", "no file"),
         ("notes.txt", "not a Python file"),
-        ("layers.py:duoble", "The closest are: double"),
+        ("layers.py:duoble", "Closest: double"),
     ],
 )
 def test_a_target_that_is_not_there(project, target, message):
