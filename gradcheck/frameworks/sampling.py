@@ -7,7 +7,7 @@ from typing import Any
 from gradcheck.frameworks.complex import as_real, merge
 from gradcheck.layer import Inputs, Problem, Pullback
 from gradcheck.oracle import native
-from gradcheck.spec.declarations import Declaration
+from gradcheck.spec.declarations import Declaration, is_strategy
 
 LENGTHS = (3, 8)  # of the axes; the second is for layers with windows or blocks
 
@@ -31,4 +31,4 @@ def _inputs(problem: Problem, length: int) -> Inputs:
 
 
 def _is_generated(value: Any) -> bool:
-    return isinstance(value, Declaration) or type(value).__module__.startswith("hypothesis.")
+    return isinstance(value, Declaration) or is_strategy(value)
