@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 MAX_ROUNDS = 500
-PATIENCE = (math.inf, 4.0, 1.0, 1.0)  # for each turn, the seconds spent past which it is skipped
+PATIENCE = (math.inf, 4.0, 1.0, 1.0)  # for each turn, the CPU seconds past which it is skipped
 TURNS = len(PATIENCE)  # contenders take turns, so a burst of noise cannot fall on one alone
 PYTEST_OPTIONS = (
     "-c pytest.ini --noconftest --import-mode=importlib --assert=plain -x --tb=no -s "
@@ -52,18 +52,20 @@ class _Contender:
     folder: Path
     times: list[float] = field(default_factory=list)
     spent: float = 0.0
+    cpu_spent: float = 0.0  # tries the patience, so that load cannot leave only a cold call
 
     def take_turn(self, benchmark: Any) -> None:
         """The first turn is one cold call, which shows how many rounds fit into the others."""
         affordable = int(self.budget / TURNS * len(self.times) / self.spent) if self.times else 1
-        start = self.call.timer()
+        start, cpu_start = time.perf_counter(), time.process_time()
         with chdir(self.folder):
             benchmark.pedantic(
                 self.call.function,
                 setup=lambda: (self.call.setup(), {}),
                 rounds=max(1, min(affordable, MAX_ROUNDS)),
             )
-        self.spent += self.call.timer() - start
+        self.spent += time.perf_counter() - start
+        self.cpu_spent += time.process_time() - cpu_start
         self.times += benchmark.stats.stats.data
 
 
@@ -87,7 +89,7 @@ class _Session:
 
 
 def test_turn(benchmark: Any, contender: _Contender, patience: float) -> None:
-    if contender.spent < patience:
+    if contender.cpu_spent < patience:
         contender.take_turn(benchmark)
 
 
