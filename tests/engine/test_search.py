@@ -131,3 +131,24 @@ def test_inputs_may_depend_on_each_other():
         "k": st.integers(1, 3),
     }
     assert audit(forward, backward, inputs=inputs, sizes={"n": ("2*k+1", None)}).set_aside == 0
+
+
+def test_a_tie_across_blocks_is_reached():
+    def backward(dy, x):
+        dx = np.zeros(len(x))
+        for start in range(0, len(x), 16):
+            winner = start + x[start : start + 16].argmax()
+            dx[winner] = dy * (x[winner] == x.max())
+        return dx
+
+    assert report_of(audit, lambda x: x.max(), backward, inputs=VECTOR).verdict == "wrong"
+
+
+def test_two_axes_are_long_together():
+    def backward(dy, x):
+        dx = 2 * dy
+        dx[16:, 16:] = 0
+        return dx
+
+    report = report_of(audit, lambda x: 2 * x, backward, inputs={"x": floats("n m")})
+    assert report.counterexample.inputs["x"].shape == (17, 17)
