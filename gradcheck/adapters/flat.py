@@ -8,7 +8,7 @@ import numpy as np
 
 from gradcheck.errors import UsageError
 from gradcheck.layer import Inputs
-from gradcheck.spec.declarations import Declaration, Derived, Floats, is_strategy
+from gradcheck.spec.declarations import Derived, Floats, is_generated
 from gradcheck.spec.dtypes import is_real
 from gradcheck.spec.trees import leaves
 
@@ -58,7 +58,7 @@ def _natural(path: str) -> str:
 
 
 def _is_array_or_declared(value: Any) -> bool:
-    return is_strategy(value) or isinstance(value, np.ndarray | Declaration)
+    return isinstance(value, np.ndarray) or is_generated(value)
 
 
 def is_differentiable(value: Any) -> bool:

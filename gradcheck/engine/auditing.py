@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from gradcheck.diagnose import explain
 from gradcheck.diagnose.survey import Survey
@@ -20,6 +21,7 @@ from gradcheck.search.shrink import Shrinker
 
 ATTEMPTS = 4  # times the budget, when examples fall outside the forward's domain
 UNSCREENED = 12  # one small example in this many goes straight to mpmath
+COSTLY_ELEMENTS = 2000  # once mpmath has had to judge more, later examples are kept smaller
 UNSCREENED_ELEMENTS = 300  # for layers that mpmath must judge, perhaps in cubic time
 
 
@@ -52,9 +54,8 @@ def audit_problem(
         return tally.explained()
     smallest = Shrinker(judge, builder, tally.fault).shrink()
     if smallest.method == Screen.name and elements(smallest.example) <= AFFORDABLE:
-        confirmed = judge(
-            smallest.example, screen=False
-        )  # that the values of an `unsafe` are right
+        # Only an `unsafe` comes by the screen, which found its values right. mpmath says so too.
+        confirmed = judge(smallest.example, screen=False)
         smallest = confirmed if confirmed.verdict == smallest.verdict else smallest
     survey = Survey(judge, builder, plan.options, _examples(plan, builder), tally.fault)
     return explain(tally.report(), judge, [smallest, tally.fault], survey)
@@ -72,13 +73,11 @@ def _judge(recipe: Recipe, builder: Builder, tally: Tally, screen: bool) -> Judg
 
 
 def _is_past_the_screen(judgement: Judgement, judge: Judge) -> bool:
-    is_large = elements(judgement.example) > 2000
+    is_large = elements(judgement.example) > COSTLY_ELEMENTS
     return judgement.method == "mpmath" and (is_large or judge.history.screen_fails)
 
 
 def _examples(plan: Plan, builder: Builder) -> Iterator[Example]:
     for recipe in itertools.islice(plan, plan.budget):
-        try:
+        with suppress(Stopped):
             yield builder.build(recipe)
-        except Stopped:
-            continue

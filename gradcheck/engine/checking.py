@@ -16,7 +16,7 @@ from gradcheck.layer import Array, Problem
 from gradcheck.oracle import native
 from gradcheck.report import Report
 from gradcheck.search.limits import CHEAP, elements, refuse_if_too_large
-from gradcheck.spec.declarations import Declaration, is_strategy
+from gradcheck.spec.declarations import is_generated
 
 
 def check_problem(problem: Problem, dy: Any, seed: int, screen: bool, diagnose: bool) -> Report:
@@ -34,7 +34,7 @@ def check_problem(problem: Problem, dy: Any, seed: int, screen: bool, diagnose: 
 
 def given_example(problem: Problem, dy: Any, seed: int) -> Example:
     for name, value in problem.inputs.items():
-        if isinstance(value, Declaration) or is_strategy(value):
+        if is_generated(value):
             raise UsageError(
                 f"The input {name} is declared or inferred, not given. Pass a concrete value for "
                 "it in inputs, or call audit, which generates inputs."

@@ -7,7 +7,7 @@ from typing import Any
 from gradcheck.frameworks.complex import as_real, merge
 from gradcheck.layer import Inputs, Problem, Pullback
 from gradcheck.oracle import native
-from gradcheck.spec.declarations import Declaration, is_strategy
+from gradcheck.spec.declarations import is_generated
 
 LENGTHS = (3, 8)  # of the axes; the second is for layers with windows or blocks
 
@@ -21,14 +21,10 @@ def sample_run(problem: Problem) -> tuple[list[Any], Pullback] | None:
 
 
 def _inputs(problem: Problem, length: int) -> Inputs:
-    if not any(map(_is_generated, problem.inputs.values())):
+    if not any(map(is_generated, problem.inputs.values())):
         return {**problem.inputs, **problem.layer.parameters(problem.inputs)}
     from gradcheck.search.building import Builder, Recipe  # `check` has no need of Hypothesis
 
     builder = Builder(as_real(problem, 1))
     lengths: Mapping[str, int] = dict.fromkeys(builder.axes.free, length)
     return merge(builder.build(Recipe(0, lengths, options=builder.draw_options(1, 0)[0])).inputs)
-
-
-def _is_generated(value: Any) -> bool:
-    return isinstance(value, Declaration) or is_strategy(value)

@@ -72,7 +72,7 @@ class Judge:
         names = [n for n in trial.gradients if example.inputs[n].size and (not only or n in only)]
         judgement = self._contract(trial, panel, names) or self._numbers(trial, panel, names)
         if judgement.verdict == "unstable" and example.layouts:
-            # The precise run has no strides, so a formula that misreads them looks right there.
+            # Few strides reach the precise run, so a formula that misreads them looks right there.
             if self(replace(trial.example, layouts={}), screen, only).verdict == "pass":
                 judgement = replace(judgement, verdict="wrong")
         elif judgement.verdict == "pass" and trial.overwritten:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradcheck.layer import Array
-from gradcheck.oracle.point import NO_SLOPE, Claim, Direction, Oracle, Point, Slope
+from gradcheck.oracle.point import NO_SLOPE, Claim, Direction, Oracle, Point, Slope, negated
 from gradcheck.precise import Leak, Multiprecision
 
 STEP_BITS = 100  # the step is 2**-100 of the inputs
@@ -70,8 +70,8 @@ class Differences(Oracle):
         for depth in (WORD, 6 * WORD, 34 * WORD):
             bits = self._bits(self._step_bits, self.point.output_size) + depth
             above, below = (
-                self._evaluate({k: sign * v for k, v in direction.items()}, self._step_bits, bits)
-                for sign in (1, -1)
+                self._evaluate(towards, self._step_bits, bits)
+                for towards in (direction, negated(direction))
             )
             slope = float((above.total - below.total) * 2 ** (self._step_bits - 1))
             if self._noise(self._step_bits, bits) <= abs(slope) * 2**-60:
@@ -118,7 +118,7 @@ class Differences(Oracle):
         base = self._at_point[bits]
 
         def side(sign: int) -> Slope:
-            moved = self._evaluate({k: sign * v for k, v in direction.items()}, step_bits, bits)
+            moved = self._evaluate(direction if sign > 0 else negated(direction), step_bits, bits)
             slope = sign * float((moved.total - base.total) * 2**step_bits)
             return Slope(slope, slope, self._noise(step_bits, bits), abs(base.ties - moved.ties))
 

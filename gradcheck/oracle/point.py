@@ -179,9 +179,8 @@ class Point:
 
     def _rehearse(self) -> None:
         _, pullback = native.run(self.layer, native.fresh_inputs(self.example), self.example.seed)
-        with suppress(
-            *native.LAYER_FAILURES
-        ):  # a broken or absent backward is not the oracle's concern
+        # A broken or absent backward is not the oracle's concern.
+        with suppress(*native.LAYER_FAILURES):
             pullback([native.fresh(dy) for dy in self.example.dy])
 
 

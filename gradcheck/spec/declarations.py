@@ -185,3 +185,8 @@ def _with_last_axis(kind: str, dims: str) -> tuple[str, ...]:
 def is_strategy(value: object) -> bool:
     """Told without importing Hypothesis, which `check` has no need of."""
     return any(kind.__name__ == "SearchStrategy" for kind in type(value).__mro__)
+
+
+def is_generated(value: object) -> bool:
+    """Whether an audit makes this input's values, so that it has none of its own."""
+    return isinstance(value, Declaration) or is_strategy(value)
