@@ -4,41 +4,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gradcheck.adapters.tensors import Tensors as Tensors
     from gradcheck.api import audit as audit
     from gradcheck.api import check as check
     from gradcheck.api import numeric_gradient as numeric_gradient
     from gradcheck.api import replay as replay
-    from gradcheck.errors import GradientError as GradientError
     from gradcheck.errors import UsageError as UsageError
+    from gradcheck.model.declarations import derived as derived
+    from gradcheck.model.declarations import floats as floats
+    from gradcheck.model.declarations import indices as indices
+    from gradcheck.model.declarations import one_hot as one_hot
+    from gradcheck.model.declarations import positive_definite as positive_definite
+    from gradcheck.model.declarations import simplex as simplex
+    from gradcheck.model.spec import Spec as Spec
+    from gradcheck.model.spec import Tensors as Tensors
+    from gradcheck.report import GradientError as GradientError
     from gradcheck.report import Report as Report
     from gradcheck.saving import save_test as save_test
-    from gradcheck.spec import Spec as Spec
-    from gradcheck.spec import derived as derived
-    from gradcheck.spec import floats as floats
-    from gradcheck.spec import indices as indices
-    from gradcheck.spec import one_hot as one_hot
-    from gradcheck.spec import positive_definite as positive_definite
-    from gradcheck.spec import simplex as simplex
 
 # Every pytest run imports this package, so nothing heavy loads until a name is used.
 _HOMES = {
-    "GradientError": "errors",
+    "GradientError": "report",
     "Report": "report",
-    "Spec": "spec",
-    "Tensors": "adapters.tensors",
+    "Spec": "model.spec",
+    "Tensors": "model.spec",
     "UsageError": "errors",
     "audit": "api",
     "check": "api",
-    "derived": "spec",
-    "floats": "spec",
-    "indices": "spec",
+    "derived": "model.declarations",
+    "floats": "model.declarations",
+    "indices": "model.declarations",
     "numeric_gradient": "api",
-    "one_hot": "spec",
-    "positive_definite": "spec",
+    "one_hot": "model.declarations",
+    "positive_definite": "model.declarations",
     "replay": "api",
     "save_test": "saving",
-    "simplex": "spec",
+    "simplex": "model.declarations",
 }
 __all__ = list(_HOMES)
 

@@ -7,14 +7,12 @@ from numbers import Integral
 from types import TracebackType
 from typing import Any
 
-from gradcheck.engine import audit_spec, check_spec, replay_spec
-from gradcheck.engine.gradient import gradient_of
-from gradcheck.errors import GradientError, UsageError
-from gradcheck.example import Example
-from gradcheck.layer import Array
-from gradcheck.report import Report
-from gradcheck.results import PointReport
-from gradcheck.spec import Spec
+from gradcheck.errors import UsageError
+from gradcheck.model.example import Example
+from gradcheck.model.layer import Array
+from gradcheck.model.spec import Spec
+from gradcheck.pipeline import audit_spec, check_spec, gradient_of_spec, replay_spec
+from gradcheck.report import GradientError, Report
 
 __tracebackhide__ = True  # pytest shows the user's call, and none of these frames
 
@@ -76,7 +74,7 @@ def check(
     with _Boundary():
         spec = _as_spec(forward, backward, options)
         report = check_spec(spec, dy=dy, seed=_whole(seed, defaults.seed), screen=screen)
-        return _passed(PointReport.of(report))
+        return _passed(report)
 
 
 def replay(spec: Spec, example: Example) -> Report:
@@ -87,7 +85,7 @@ def replay(spec: Spec, example: Example) -> Report:
             "Pass the `counterexample` of a failing report, or give your own inputs to check."
         )
     with _Boundary():
-        return _passed(PointReport.of(replay_spec(_as_spec(spec, None, {}), example)))
+        return _passed(replay_spec(_as_spec(spec, None, {}), example))
 
 
 def numeric_gradient(forward: Any, dy: Any, **options: Any) -> dict[str, Array]:
@@ -97,7 +95,7 @@ def numeric_gradient(forward: Any, dy: Any, **options: Any) -> dict[str, Array]:
     Richardson differences, with a warning. At a kink the result is the mean of the two slopes.
     """
     with _Boundary():
-        return gradient_of(_as_spec(forward, None, options), dy)
+        return gradient_of_spec(_as_spec(forward, None, options), dy)
 
 
 class _Boundary:

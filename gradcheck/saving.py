@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from gradcheck.api import replay
-from gradcheck.codec import decode_example
 from gradcheck.discover import Source, find, load_config, modules
 from gradcheck.errors import UsageError
+from gradcheck.model.codec import decode_example
 from gradcheck.render import testcase
 from gradcheck.report import Report
 

@@ -8,6 +8,7 @@ from gradcheck.strategies.architectures import (
     networks_around,
     residual_networks,
 )
+from gradcheck.strategies.recipes import Recipe, recipes
 from gradcheck.strategies.shapes import axis_lengths, shapes
 from gradcheck.strategies.values import REGIMES, arrays, fill
 
@@ -15,7 +16,9 @@ __all__ = [
     "REGIMES",
     "FeedforwardCase",
     "NetworkCase",
+    "Recipe",
     "arrays",
+    "recipes",
     "axis_lengths",
     "convolutional_networks",
     "feedforward_networks",

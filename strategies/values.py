@@ -25,7 +25,7 @@ class Canvas:
     rng: np.random.Generator
     low: float
     high: float
-    landmarks: Sequence[float]
+    literals: Sequence[float]
 
     def uniform(self, low: float, high: float) -> Values:
         return self.rng.uniform(low, high, self.shape)
@@ -92,9 +92,9 @@ def _at_bounds(canvas: Canvas) -> Values:
     return canvas.among_generic(at_bound, 0.6)
 
 
-def _at_landmarks(canvas: Canvas, factors: Sequence[float]) -> Values:
+def _at_literals(canvas: Canvas, factors: Sequence[float]) -> Values:
     """Every combination in turn, as far as the array reaches."""
-    marks = np.outer(canvas.landmarks or ROUND_NUMBERS, [*factors, *np.negative(factors)])
+    marks = np.outer(canvas.literals or ROUND_NUMBERS, [*factors, *np.negative(factors)])
     marks = canvas.rng.permutation(marks.ravel())
     return canvas.among_generic(np.resize(marks, canvas.shape), 0.9)
 
@@ -109,7 +109,7 @@ REGIMES: dict[str, Callable[[Canvas], Values]] = {
     "tiny": lambda c: c.decades(-18, -16),
     "positive": lambda c: np.abs(c.normal(2)),
     "nearly tied": lambda c: c.cluster(-7, -4),
-    "landmarks": lambda c: _at_landmarks(c, [1]),
+    "literals": lambda c: _at_literals(c, [1]),
     "small": lambda c: c.decades(-4, -3),
     "zero row": lambda c: _with_row(c, lambda _: 0.0),
     "bounds": _at_bounds,
@@ -119,7 +119,7 @@ REGIMES: dict[str, Callable[[Canvas], Values]] = {
     "unit": lambda c: c.uniform(0, 1),
     "round": lambda c: c.among_generic(c.picks(ROUND_NUMBERS), 0.7),
     "minute": lambda c: c.decades(-9, -5),
-    "near landmarks": lambda c: _at_landmarks(c, [0.7, 0.999, 1.001, 1.3]),
+    "near literals": lambda c: _at_literals(c, [0.7, 0.999, 1.001, 1.3]),
     "all scales": lambda c: c.decades(-4, 3),
     "negative": lambda c: -np.abs(c.normal(10 ** c.rng.uniform(0, 2.5))),
     "repeated row": lambda c: _with_row(c, lambda values: values[0]),
@@ -137,13 +137,13 @@ def fill(
     rng: np.random.Generator,
     low: float = -1e3,
     high: float = 1e3,
-    landmarks: Sequence[float] = (),
+    literals: Sequence[float] = (),
 ) -> Values:
-    """An array in [low, high]. `landmarks` are thresholds worth landing on or beside."""
+    """An array in [low, high]. `literals` are thresholds worth landing on or beside."""
     if 0 in shape:
         return np.zeros(shape)
     rows = (int(np.prod(shape[:-1])), shape[-1]) if shape else (1, 1)
-    canvas = Canvas(rows, rng, low, high, landmarks)
+    canvas = Canvas(rows, rng, low, high, literals)
     return canvas.confined(REGIMES[regime](canvas)).reshape(shape)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from gradcheck.bench.results import Run
+from gradcheck.bench.results import Timings
 
 RETRIES = 2
 
@@ -17,7 +17,7 @@ class Change:
 
 
 def compare(
-    saved: Run, run: Run, percent: float | None, rerun: Callable[[Collection[str]], Run]
+    saved: Timings, run: Timings, percent: float | None, rerun: Callable[[Collection[str]], Timings]
 ) -> list[Change]:
     """A slowdown beyond `percent` stands only if it shows in every one of several runs."""
     limit = float("inf") if percent is None else 1 + percent / 100
@@ -29,7 +29,7 @@ def compare(
     return [Change(*key, factor, factor > limit) for key, factor in factors.items()]
 
 
-def _factors(saved: Run, run: Run) -> Iterator[tuple[tuple[str, str], float]]:
+def _factors(saved: Timings, run: Timings) -> Iterator[tuple[tuple[str, str], float]]:
     # A slower machine excuses a slowdown. A faster one must not make one out of noise.
     machine = max(1.0, run.yardstick / saved.yardstick)
     before = {result.name: result.own_seconds() for result in saved.results}

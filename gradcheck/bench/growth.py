@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.adapters import adapt
 from gradcheck.bench.results import Growth
 from gradcheck.bench.stopwatch import Call, measure
 from gradcheck.discover import Found
-from gradcheck.example import Example
-from gradcheck.layer import Layer, Problem, Refusal
-from gradcheck.oracle.native import fresh_inputs, preserved_state
+from gradcheck.model.example import Example
+from gradcheck.model.layer import Layer, Refusal
+from gradcheck.model.problem import Problem
+from gradcheck.model.running import fresh_inputs, preserved_state
+from gradcheck.prepare import prepare
 from gradcheck.search.building import typical_example
 
 BUDGET = 0.02  # seconds for each pass at each size
@@ -24,7 +25,7 @@ LENGTHS = sorted({round(2 ** (step / 4)) for step in range(4, 81)})
 def time_layer(found: Found, seed: int = 0) -> list[Growth] | str:
     """One result for each mode that has a backward, or else why there is none."""
     results = []
-    for problem in adapt(found.spec):
+    for problem in prepare(found.spec):
         try:
             with preserved_state():
                 results.append(_grow(f"{found.name} {problem.mode}".strip(), problem, seed))

@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck import GradientError, Spec, audit, check, numeric_gradient
-from gradcheck.api import defaults
-from gradcheck.bench.results import OURS, Race, Target
+from gradcheck.api import audit, check, defaults, numeric_gradient
+from gradcheck.bench.results import OURS, Goal, Race
 from gradcheck.bench.stopwatch import Call, measure
 from gradcheck.bench.workloads import WORKLOADS, Workload, nudge_one_element, scale_slightly
+from gradcheck.model.spec import Spec
 from gradcheck.reference import Activation, Conv2d, Dense, Feedforward, Module, Residual, backprop
+from gradcheck.report import GradientError
 
 BUDGET = 0.2  # seconds for each contender
 SIZES = {"1e4": 10**4, "1e5": 10**5, "1e6": 10**6}
@@ -32,7 +33,7 @@ Entrants = Iterator[tuple[str, Call]]
 class Job:
     name: str
     entrants: Callable[[], Entrants]  # lazy, as they import frameworks and fill large arrays
-    target: Target | None = None
+    target: Goal | None = None
     needs: str = "numpy"
     is_slow: bool = False
 
@@ -47,10 +48,10 @@ def jobs(include_slow: bool) -> list[Job]:
 
 
 def _all_jobs() -> Iterator[Job]:
-    yield Job("start-up --help", _help, Target(CLICK, 0.5))
+    yield Job("start-up --help", _help, Goal(CLICK, 0.5))
     small, large = ([784, 30, 10], 10), ([1024, 1024, 1024, 10], 256)
-    yield Job("reference backprop small", partial(_backprop, *small), Target(TORCH, 2))
-    yield Job("reference backprop large", partial(_backprop, *large), Target(PRODUCTS, 0.8))
+    yield Job("reference backprop small", partial(_backprop, *small), Goal(TORCH, 2))
+    yield Job("reference backprop large", partial(_backprop, *large), Goal(PRODUCTS, 0.8))
     for name in ("dense", "convolution", "residual"):
         for part in ("forward", "backward"):
             yield Job(f"reference {name} {part}", partial(_reference, name, part))
@@ -59,17 +60,17 @@ def _all_jobs() -> Iterator[Job]:
         yield Job(f"oracle mpmath {name} 1e3", partial(_mpmath_check, layer, 1000))
     for name, layer in WORKLOADS.items():
         for size, count in SIZES.items():
-            yield Job(f"check {name} {size}", partial(_check, layer, count), Target(FAST_MODE, 2))
+            yield Job(f"check {name} {size}", partial(_check, layer, count), Goal(FAST_MODE, 2))
     for name, layer in WORKLOADS.items():
         yield Job(f"catch 1e-10 {name} 1e4", partial(_catch, layer.spoilt(scale_slightly), 10**4))
     for name, layer in WORKLOADS.items():
-        locate, target = partial(_locate, layer), Target(TORCH_SMALLER, 1)
+        locate, target = partial(_locate, layer), Goal(TORCH_SMALLER, 1)
         yield Job(f"locate 1e-8 {name} 1e5", locate, target, is_slow=name != "dense")
     for name in ("dense", "normalisation", "attention"):
-        yield Job(f"audit numpy {name}", partial(_audit, WORKLOADS[name]), Target(TORCH, 4))
+        yield Job(f"audit numpy {name}", partial(_audit, WORKLOADS[name]), Goal(TORCH, 4))
     layer = WORKLOADS["normalisation"]
-    yield Job("audit torch normalisation", partial(_audit_torch, layer), Target(TORCH, 2), "torch")
-    yield Job("audit jax normalisation", partial(_audit_jax, layer), Target(JAX, 2), "jax")
+    yield Job("audit torch normalisation", partial(_audit_torch, layer), Goal(TORCH, 2), "torch")
+    yield Job("audit jax normalisation", partial(_audit_jax, layer), Goal(JAX, 2), "jax")
 
 
 def _peer(framework: str) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from jax.test_util import check_grads
 
 from gradcheck.bench.stopwatch import Call
-from gradcheck.layer import Array
+from gradcheck.model.layer import Array
 
 
 def _dense(x: Any, w: Any, b: Any) -> Any:

@@ -11,7 +11,7 @@ STEEPER = 0.35  # a quadratic in one of two axes adds 0.5 to the exponent; cache
 
 
 @dataclass(frozen=True)
-class Target:
+class Goal:
     """gradcheck is to be at least `speedup` times as fast as `peer`."""
 
     peer: str
@@ -24,7 +24,7 @@ class Race:
 
     name: str
     seconds: Mapping[str, float]
-    target: Target | None = None
+    target: Goal | None = None
 
     @property
     def peers(self) -> list[str]:
@@ -77,12 +77,12 @@ class Growth:
         return {part: dict(zip(self.sizes, seconds)) for part, seconds in passes.items()}
 
 
-Result = Race | Growth
+Timing = Race | Growth
 
 
 @dataclass(frozen=True)
-class Run:
-    results: Sequence[Result]
+class Timings:
+    results: Sequence[Timing]
     yardstick: float  # seconds for a fixed piece of work, which tells a slow machine from slow code
     failures: Mapping[str, str] = field(default_factory=dict)  # why a case could not be timed
     errors: Sequence[str] = ()  # targets that did not load

@@ -1,4 +1,4 @@
-"""From a selection of cases to the `Run` of their timings."""
+"""From a selection of cases to the `Timings` of their timings."""
 
 import platform
 from collections.abc import Callable, Sequence
@@ -12,10 +12,10 @@ from pytest_benchmark.plugin import get_cpu_info
 
 from gradcheck.bench.growth import time_layer
 from gradcheck.bench.hot_loops import jobs
-from gradcheck.bench.results import Result, Run
+from gradcheck.bench.results import Timing, Timings
 from gradcheck.bench.stopwatch import Call, measure
 from gradcheck.discover import load_config
-from gradcheck.runner.audits import Plan, Watcher, harvest_layers
+from gradcheck.runner.audits import Plan, Watcher, run_on_layers
 from gradcheck.runner.worker import Limits
 
 LIMITS = Limits(timeout=300, memory=4096)
@@ -24,7 +24,7 @@ PACKAGES = ("gradcheck", "numpy", "mpmath", "torch", "jax")
 Selector = Callable[[str], bool]
 
 
-def time_hot_loops(include_slow: bool, wanted: Selector, watch: Watcher) -> Run:
+def time_hot_loops(include_slow: bool, wanted: Selector, watch: Watcher) -> Timings:
     chosen = [job for job in jobs(include_slow) if wanted(job.name)]
     before, results, failures = _yardstick(), [], {}
     for done, job in enumerate(chosen):
@@ -33,22 +33,22 @@ def time_hot_loops(include_slow: bool, wanted: Selector, watch: Watcher) -> Run:
             results.append(job.race())
         except Exception as error:
             failures[job.name] = f"{type(error).__name__}: {error}"
-    return Run(results, min(before, _yardstick()), failures)
+    return Timings(results, min(before, _yardstick()), failures)
 
 
-def time_layers(targets: Sequence[str], seed: int, wanted: Selector, watch: Watcher) -> Run:
+def time_layers(targets: Sequence[str], seed: int, wanted: Selector, watch: Watcher) -> Timings:
     plan = Plan(targets, load_config(Path.cwd()), seed, max_examples=0, jobs=1, limits=LIMITS)
-    before, results, failures = _yardstick(), list[Result](), {}
+    before, results, failures = _yardstick(), list[Timing](), {}
     task = partial(time_layer, seed=seed)
-    harvest = harvest_layers(plan, lambda name: task if wanted(name) else None, watch)
-    if harvest.interrupted:
+    answers = run_on_layers(plan, lambda name: task if wanted(name) else None, watch)
+    if answers.interrupted:
         raise KeyboardInterrupt
-    for name, finished in harvest.finished.items():
+    for name, finished in answers.finished.items():
         if isinstance(finished.answer, list):
             results += finished.answer
         else:
             failures[name] = str(finished.answer)
-    return Run(results, min(before, _yardstick()), failures, list(harvest.errors.values()))
+    return Timings(results, min(before, _yardstick()), failures, list(answers.errors.values()))
 
 
 def machine() -> dict[str, str]:

@@ -5,21 +5,21 @@ import math
 from pathlib import Path
 from typing import Any
 
-from gradcheck.bench.results import OURS, Growth, Race, Result, Run
+from gradcheck.bench.results import OURS, Growth, Race, Timing, Timings
 from gradcheck.errors import UsageError
 
 
-def load(path: Path) -> Run:
+def load(path: Path) -> Timings:
     try:
         document = json.loads(path.read_bytes())
-        return Run(list(map(_result, document["results"])), _seconds(document["yardstick"]))
+        return Timings(list(map(_result, document["results"])), _seconds(document["yardstick"]))
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}. Make it with --save.") from None
     except (ValueError, KeyError, TypeError):
         raise UsageError(f"{path} is not a saved benchmark. Make one with --save.") from None
 
 
-def _result(entry: Any) -> Result:
+def _result(entry: Any) -> Timing:
     if "sizes" not in entry:
         return Race(str(entry["name"]), {OURS: _seconds(entry["seconds"][OURS])})
     forward, backward = (list(map(_seconds, entry[part])) for part in ("forward", "backward"))

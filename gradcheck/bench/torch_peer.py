@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from gradcheck.bench.stopwatch import Call
-from gradcheck.layer import Array
+from gradcheck.model.layer import Array
 
 torch.set_num_threads(1)
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.layer import Array
+from gradcheck.model.declarations import floats
+from gradcheck.model.dims import axes_in, length
+from gradcheck.model.layer import Array
+from gradcheck.model.spec import Spec
 from gradcheck.reference.operations import conv2d, conv2d_backward
-from gradcheck.spec import Spec, floats
-from gradcheck.spec.dims import axes_in, length
 
 
 def dense(x: Any, w: Any, b: Any) -> Any:

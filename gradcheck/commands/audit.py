@@ -15,9 +15,9 @@ from gradcheck.commands.planning import planned
 from gradcheck.discover import Source, describe
 from gradcheck.errors import UsageError
 from gradcheck.render import listing
-from gradcheck.render.values import one_line
-from gradcheck.results import Result, Run
-from gradcheck.runner.audits import Plan, audit_layers, harvest_layers
+from gradcheck.report.results import Result, Run
+from gradcheck.report.values import one_line
+from gradcheck.runner.audits import Plan, audit_layers, run_on_layers
 from gradcheck.saving import save_in
 
 
@@ -61,10 +61,10 @@ def _saved(result: Result, sources: Mapping[str, Source], folder: Path) -> Resul
 
 def _list(plan: Plan, format: str) -> NoReturn:
     with open_ended_progress("looking") as show:
-        harvest = harvest_layers(plan, lambda name: describe, show)
-    layers = {name: str(finished.answer) for name, finished in harvest.finished.items()}
-    echo(listing.as_json(layers, harvest.errors) if format == "json" else listing.as_text(layers))
-    for message in harvest.errors.values():
+        answers = run_on_layers(plan, lambda name: describe, show)
+    layers = {name: str(finished.answer) for name, finished in answers.finished.items()}
+    echo(listing.as_json(layers, answers.errors) if format == "json" else listing.as_text(layers))
+    for message in answers.errors.values():
         echo(f"Error: {one_line(message)}", err=True)
-    found = len(layers) + harvest.elsewhere
-    sys.exit(Run([], harvest.errors, elsewhere=found, interrupted=harvest.interrupted).exit_code)
+    found = len(layers) + answers.elsewhere
+    sys.exit(Run([], answers.errors, elsewhere=found, interrupted=answers.interrupted).exit_code)

@@ -68,10 +68,9 @@ def command(
     _check_options(save, compare, fail_slower)
     os.environ.update(dict.fromkeys(THREAD_COUNTS, "1"))
     from gradcheck.api import defaults
-    from gradcheck.bench import comparison, runs, saved
+    from gradcheck.bench import comparison, render, runs, saved
     from gradcheck.commands.output import echo, open_ended_progress, write
-    from gradcheck.render import bench as render
-    from gradcheck.render.values import one_line
+    from gradcheck.report.values import one_line
 
     baseline = saved.load(compare) if compare else None
     time = (

@@ -12,8 +12,8 @@ from gradcheck.commands.planning import planned
 from gradcheck.discover import Source
 from gradcheck.errors import UsageError
 from gradcheck.gate import baseline, gating
-from gradcheck.render.values import counted
-from gradcheck.results import Run
+from gradcheck.report.results import Run
+from gradcheck.report.values import counted
 from gradcheck.runner.audits import Plan, audit_layers
 
 

@@ -13,9 +13,9 @@ import click
 
 from gradcheck.commands.destinations import writing
 from gradcheck.errors import UsageError
-from gradcheck.render.values import one_line
 from gradcheck.report import Report
-from gradcheck.results import Result, Run, outcome_of
+from gradcheck.report.results import Result, Run, outcome_of
+from gradcheck.report.values import one_line
 
 SUFFIXES = {".json": "json", ".xml": "junit", ".md": "markdown", ".html": "html"}
 FORMATS = ("text", "github", *SUFFIXES.values())

@@ -10,13 +10,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gradcheck.example import Example, name_of
-from gradcheck.judge.directions import upstream
-from gradcheck.layer import Array, Inputs
-from gradcheck.oracle import native
+from gradcheck.model import running
+from gradcheck.model.declarations import Indices
+from gradcheck.model.example import Example, name_of
+from gradcheck.model.layer import Array, Inputs
+from gradcheck.model.upstream import upstream_for
+from gradcheck.model.vectors import joined, split_like
 from gradcheck.search.building import Builder
-from gradcheck.spec.declarations import Indices
-from gradcheck.spec.trees import joined, split_like
 
 Change: TypeAlias = Callable[[Example], Example | None]
 Sizes: TypeAlias = Mapping[str, int]
@@ -66,6 +66,8 @@ REGIONS = (
 
 @dataclass
 class Conditions:
+    """Proposes conditions that might make one failing example pass."""
+
     builder: Builder
     options: Sequence[Inputs]
     example: Example  # the smallest that fails
@@ -146,7 +148,7 @@ class Conditions:
 
         failing = float(region.extreme(np.asarray(self.example.inputs[name], float)))
         low, high = sorted((region.safe, failing))
-        marks = {mark for mark in (*THRESHOLDS, *self.builder.landmarks) if low < mark < high}
+        marks = {mark for mark in (*THRESHOLDS, *self.builder.literals) if low < mark < high}
         ordered = sorted(marks, reverse=failing < region.safe)
         edge = bisect.bisect(ordered, False, key=lambda threshold: error(threshold) > 0)
         if is_gradual:  # lost digits begin earlier for other examples
@@ -208,10 +210,10 @@ class Conditions:
     def _on_dy(
         self, change: Callable[[Array], Array], which: Sequence[int], example: Example
     ) -> Example | None:
-        outputs = native.try_forward(self.builder.problem.layer, example)
+        outputs = running.try_forward(self.builder.problem.layer, example)
         if outputs is None:
             return None
-        dy = example.dy or upstream(outputs, example.seed)
+        dy = example.dy or upstream_for(outputs, example)
         return replace(
             example,
             dy=tuple(np.asarray(change(part)) if i in which else part for i, part in enumerate(dy)),

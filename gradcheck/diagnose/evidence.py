@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from gradcheck.judge.judge import Judgement
-from gradcheck.judge.panel import Panel
-from gradcheck.judge.reading import claim_of
-from gradcheck.judge.trial import Trial, try_gradients
-from gradcheck.layer import Array
-from gradcheck.oracle.point import NO_CLAIM, Direction, Slope, dot, unit
+from gradcheck.judge.native import NativeRun, try_gradients
+from gradcheck.model.layer import Array
+from gradcheck.model.vectors import Direction, dot, unit
+from gradcheck.oracle.oracle import Oracle
 from gradcheck.oracle.screen import Screen
+from gradcheck.oracle.slope import NO_CLAIM, Slope, claim_of
 from gradcheck.precise import Leak
 from gradcheck.report import Mismatch
 
@@ -27,25 +27,25 @@ class Evidence:
     """One failing example, and the input whose gradient is at fault."""
 
     name: str
-    trial: Trial
-    panel: Panel
+    native: NativeRun
+    oracle: Oracle
     direction: Direction | None
     is_unstable: bool
 
     @classmethod
     def of(cls, failure: Judgement) -> "Evidence | None":
-        if not (failure.culprit and failure.trial and failure.panel):
+        if not (failure.culprit and failure.native and failure.oracle):
             return None
         is_unstable = failure.verdict == "unstable"
-        return cls(failure.culprit, failure.trial, failure.panel, failure.direction, is_unstable)
+        return cls(failure.culprit, failure.native, failure.oracle, failure.direction, is_unstable)
 
     @cached_property
     def x(self) -> Array:
-        return self.panel.point.values[self.name]
+        return self.oracle.point.values[self.name]
 
     @cached_property
     def yours(self) -> Array:
-        return np.asarray(self.trial.gradients[self.name], float)
+        return np.asarray(self.native.gradients[self.name], float)
 
     @cached_property
     def truth(self) -> dict[int, float]:
@@ -62,7 +62,7 @@ class Evidence:
     def wrong(self) -> list[int]:
         """The sampled entries that are clearly off, the worst first."""
         misses = {i: _miss(self.yours.flat[i], true) for i, true in self.truth.items()}
-        floor = max(self.panel.precision.agreement * self._scale, 1e-3 * self._finite_miss)
+        floor = max(self.oracle.precision.agreement * self._scale, 1e-3 * self._finite_miss)
         return sorted((i for i in misses if misses[i] > floor), key=lambda i: -misses[i])
 
     def matches(self, candidate: Array) -> bool:
@@ -72,22 +72,22 @@ class Evidence:
         return all(self.is_close(candidate.flat[i], true) for i, true in self.truth.items())
 
     def is_close(self, value: float, true: float) -> bool:
-        tolerance = max(self.panel.precision.stability, 1e-9) * self._scale
+        tolerance = max(self.oracle.precision.stability, 1e-9) * self._scale
         if self.yours.shape == self.x.shape:
             tolerance = min(tolerance, self._finite_miss / 8)
         return bool(abs(value - true) <= tolerance)
 
     def rerun(self, **changes: object) -> Array | None:
         """The user's gradient at a changed example."""
-        example = replace(self.trial.example, **changes)  # type: ignore[arg-type]
-        return try_gradients(self.panel.layer, example, (self.name,)).get(self.name)
+        example = replace(self.native.example, **changes)  # type: ignore[arg-type]
+        return try_gradients(self.oracle.layer, example, (self.name,)).get(self.name)
 
     def contributions(self, entry: int) -> Array | None:
         """What each element of the one output adds to an entry's true gradient."""
-        if not self._screen_is_sound or len(self.trial.outputs) > 1:
+        if not self._screen_is_sound or len(self.native.outputs) > 1:
             return None
         with suppress(Leak):
-            return Screen(self.panel.point).terms({self.name: unit(self.x, entry)})[0]
+            return Screen(self.oracle.point).terms({self.name: unit(self.x, entry)})[0]
         return None
 
     def mismatch(self) -> tuple[Mismatch, float] | None:
@@ -96,7 +96,7 @@ class Evidence:
             return None
         for entry in self.wrong[:1]:
             direction = {self.name: unit(self.x, entry)}
-            true = self.panel.slope(direction, claim_of({self.name: self.yours}, direction)).right
+            true = self.oracle.slope(direction, claim_of({self.name: self.yours}, direction)).right
             if not math.isfinite(true):  # Richardson gives up on an entry that lies on a bound
                 true = self.truth[entry]
             index = tuple(map(int, np.unravel_index(entry, self.x.shape)))
@@ -107,7 +107,7 @@ class Evidence:
 
     def _joint_mismatch(self, direction: Direction) -> tuple[Mismatch, float] | None:
         """Tied entries show a fault only when they move together."""
-        gradients = {name: np.asarray(self.trial.gradients[name], float) for name in direction}
+        gradients = {name: np.asarray(self.native.gradients[name], float) for name in direction}
         speeds = np.unique(np.concatenate([part.ravel() for part in direction.values()]))
         groups = [
             {name: (part == speed).astype(float) for name, part in direction.items()}
@@ -116,12 +116,12 @@ class Evidence:
         together = {name: (part != 0).astype(float) for name, part in direction.items()}
         for group in (*groups, together, direction):
             moved = {name: np.where(group[name] != 0, g, 0) for name, g in gradients.items()}
-            yours, slope = claim_of(moved, group).value, self.panel.slope(group, NO_CLAIM)
+            yours, slope = claim_of(moved, group).value, self.oracle.slope(group, NO_CLAIM)
             true = sorted((slope.left, slope.right, yours))[1]
             true = true if math.isfinite(yours) else slope.value
             error = _relative(yours, true, abs(true))
             is_telling = _is_smooth(slope) or slope.split_ties == 1
-            if group is direction or (is_telling and error > 1e3 * self.panel.precision.epsilon):
+            if group is direction or (is_telling and error > 1e3 * self.oracle.precision.epsilon):
                 entries = np.argwhere(group[self.name])
                 alone = len(group) == len(entries) == 1 and group is not direction
                 index = tuple(map(int, entries[0])) if alone else None
@@ -161,16 +161,20 @@ class Evidence:
         return start
 
     def _estimate(self, direction: Direction) -> Slope:
-        screened = self._screen_is_sound and self.panel.screened(direction, NO_CLAIM)
-        return screened or self.panel.slope(direction, NO_CLAIM)
+        if self._screen_is_sound:
+            with suppress(Leak):
+                return Screen(self.oracle.point).slope(direction, NO_CLAIM)
+        return self.oracle.slope(direction, NO_CLAIM)
 
     @cached_property
     def _screen_is_sound(self) -> bool:
-        """Where the backward lost digits, the screen may well lose them too."""
+        """Whether to trust the screen. Where the backward lost digits, it may lose them too."""
         if self.is_unstable and self.x.size <= WHOLE:
             return False
-        self.panel.screen = Screen(self.panel.point)  # even if the example was judged without it
-        return self.panel.screened({self.name: unit(self.x, 0)}, NO_CLAIM) is not None
+        with suppress(Leak):
+            Screen(self.oracle.point).slope({self.name: unit(self.x, 0)}, NO_CLAIM)
+            return True
+        return False
 
     @cached_property
     def _true_scale(self) -> float:

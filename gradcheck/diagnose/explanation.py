@@ -9,31 +9,36 @@ import numpy as np
 
 from gradcheck.diagnose.evidence import Evidence
 from gradcheck.diagnose.slips import likely_slip
-from gradcheck.judge.directions import PLAIN_SEED, signed_like
 from gradcheck.judge.judge import Judge, Judgement
-from gradcheck.judge.trial import gradient_name
-from gradcheck.report import Diagnosis, Mismatch, Report, relative
+from gradcheck.judge.native import gradient_name
+from gradcheck.model.example import Upstream
+from gradcheck.model.vectors import signed_like
+from gradcheck.report import Diagnosis, Mismatch, Report
+from gradcheck.report.values import relative
 from gradcheck.search.limits import elements
 
 if TYPE_CHECKING:
-    from gradcheck.diagnose.survey import Survey
+    from gradcheck.diagnose.witnesses import Witnesses
 
 
 def explain(
-    report: Report, judge: Judge, failures: Sequence[Judgement], survey: "Survey | None" = None
+    report: Report,
+    judge: Judge,
+    failures: Sequence[Judgement],
+    witnesses: "Witnesses | None" = None,
 ) -> Report:
     """The first of `failures` is shown. What is said of it must hold for the others too."""
     shown = failures[0]
     if shown.culprit:
-        failures = [*failures, *(survey.relatives() if survey else _neighbours(judge, shown))]
+        failures = [*failures, *(witnesses.relatives() if witnesses else _neighbours(judge, shown))]
     cases = [case for case in map(Evidence.of, failures) if case]
     mismatch, error = (cases and cases[0].mismatch()) or (None, shown.error)
-    slip = shown.detail
+    slip = shown.slip
     if cases and not slip and shown.verdict == "wrong":
         slip = likely_slip(cases)
     passes_when, nearest = ("", None)
-    if survey and shown.verdict != "unsafe":
-        passes_when, nearest = survey.passes_when([failure.example for failure in failures])
+    if witnesses and shown.verdict != "unsafe":
+        passes_when, nearest = witnesses.passes_when([failure.example for failure in failures])
     right = _right(judge, failures) if shown.culprit else ()
     return replace(
         report,
@@ -48,15 +53,17 @@ def explain(
 
 def _neighbours(judge: Judge, failure: Judgement) -> list[Judgement]:
     """The fault at uneven values nearby, since several slips may fit a few round numbers."""
-    if failure.panel is None or elements(failure.example) > 100:
+    if failure.oracle is None or elements(failure.example) > 100:
         return []
-    point, example = failure.panel.point, failure.example
+    point, example = failure.oracle.point, failure.example
     noise = signed_like(point.values, example.seed)
     changes = (
         {name: order(x) * (1 + noise[name] / 8) - x for name, x in point.finite_values.items()}
         for order in (np.asarray, np.flip)
     )
-    moved = (replace(point.stepped(change), dy=(), seed=PLAIN_SEED) for change in changes)
+    moved = (
+        replace(point.stepped(change), dy=(), upstream=Upstream.ORDINARY) for change in changes
+    )
     judged = filter(None, (judge.again(example, failure) for example in moved))
     return [judgement for judgement in judged if judgement.culprit == failure.culprit]
 

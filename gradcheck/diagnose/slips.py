@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from gradcheck.diagnose.evidence import Evidence
-from gradcheck.judge.trial import gradient_name
+from gradcheck.judge.native import gradient_name
 
 # Each test yields the wordings that fit one example, the most telling first.
 Test = Callable[[Evidence], Iterator[str]]
@@ -25,7 +25,7 @@ def likely_slip(cases: Sequence[Evidence]) -> str:
                 fitting = [wording for wording in fitting if wording in also]
         # Any one number is some multiple of any other.
         if fitting and (test is not _factor or sum(len(case.wrong) for case in cases) > 1):
-            shapes = {tuple(x.shape for x in c.panel.point.values.values()) for c in cases}
+            shapes = {tuple(x.shape for x in c.oracle.point.values.values()) for c in cases}
             if test is _factor and len(shapes) == 1 and len(fitting) > 1:  # a length may be chance
                 return f"{fitting[-1]}; perhaps {fitting[0]}"
             return fitting[0]
@@ -52,7 +52,7 @@ def _transposed(case: Evidence) -> Iterator[str]:
 
 
 def _swapped(case: Evidence) -> Iterator[str]:
-    for name, gradient in case.trial.gradients.items():
+    for name, gradient in case.native.gradients.items():
         differs = case.yours.shape != case.x.shape or case.yours.any()
         if (
             name != case.name
@@ -64,7 +64,7 @@ def _swapped(case: Evidence) -> Iterator[str]:
 
 
 def _narrow_dtype(case: Evidence) -> Iterator[str]:
-    dtype = case.trial.gradients[case.name].dtype
+    dtype = case.native.gradients[case.name].dtype
     true = np.array(list(case.truth.values()))
     if dtype.kind in "iu" and (np.abs(case.yours.flat[list(case.truth)] - true) < 1).all():
         yield f"the gradient is stored as {dtype}, which drops its fraction"
@@ -112,7 +112,7 @@ def _factor(case: Evidence) -> Iterator[str]:
 
 def _quantities(case: Evidence) -> dict[str, float]:
     """The numbers that a gradient might have to be divided by."""
-    example = case.trial.example
+    example = case.native.example
     quantities: dict[str, float] = dict(example.sizes)
     for name, value in example.inputs.items():
         if isinstance(value, np.ndarray):
@@ -126,7 +126,7 @@ def _quantities(case: Evidence) -> dict[str, float]:
 
 
 def _dy_misused(case: Evidence) -> Iterator[str]:
-    scaled = case.rerun(dy=tuple(-2 * dy for dy in case.trial.example.dy))
+    scaled = case.rerun(dy=tuple(-2 * dy for dy in case.native.example.dy))
     if scaled is None:
         return
     if case.yours.any() and np.array_equal(scaled, case.yours):
@@ -136,7 +136,7 @@ def _dy_misused(case: Evidence) -> Iterator[str]:
 
 
 def _missing_transpose(case: Evidence) -> Iterator[str]:
-    inputs = case.trial.example.inputs
+    inputs = case.native.example.inputs
     for name in _matrices(case):
         if inputs[name].shape[-1] == inputs[name].shape[-2]:
             mended = case.rerun(inputs={**inputs, name: inputs[name].mT.copy()})
@@ -145,11 +145,11 @@ def _missing_transpose(case: Evidence) -> Iterator[str]:
 
 
 def _missing_shortcut(case: Evidence) -> Iterator[str]:
-    for dy in case.panel.point.dy:
+    for dy in case.oracle.point.dy:
         if dy.shape == case.yours.shape and case.matches(case.yours + dy):
             yield "the shortcut is missing: the truth is yours + dy"
         for name in _matrices(case):
-            matrix = np.asarray(case.trial.example.inputs[name], float)
+            matrix = np.asarray(case.native.example.inputs[name], float)
             for text, factor in ((f"{name}.T", matrix.T), (name, matrix)):
                 fits = matrix.ndim == 2 and dy.shape[-1:] == factor.shape[:1]
                 if (
@@ -161,7 +161,9 @@ def _missing_shortcut(case: Evidence) -> Iterator[str]:
 
 
 def _matrices(case: Evidence) -> list[str]:
-    return [name for name, x in case.panel.point.values.items() if x.ndim > 1 and name != case.name]
+    return [
+        name for name, x in case.oracle.point.values.items() if x.ndim > 1 and name != case.name
+    ]
 
 
 def _diagonal(case: Evidence) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from gradcheck.discover.sources import Source
 from gradcheck.errors import UsageError
-from gradcheck.spec import Spec
+from gradcheck.model.spec import Spec
 
 T = TypeVar("T")
 

@@ -2,32 +2,31 @@
 
 from collections.abc import Iterator
 
-from gradcheck.adapters import adapt
-from gradcheck.adapters.wired import Wired
 from gradcheck.discover.finding import Found
-from gradcheck.layer import Problem, Unjudgeable
+from gradcheck.errors import Unjudgeable
+from gradcheck.model.example import Example
+from gradcheck.model.problem import Problem
+from gradcheck.model.running import preserved_state
+from gradcheck.prepare import prepare
+from gradcheck.search.ordinary import ordinary_run
 
 
 def describe(found: Found) -> str:
     """A few lines for `audit --list`. This runs the layer, to infer what its Spec leaves out."""
-    try:
-        problems = adapt(found.spec)
-    except Unjudgeable as failure:
-        return f"cannot be judged: {failure}\n{failure.guess}".strip()
-    return "\n".join(dict.fromkeys(_lines(problems)))
+    with preserved_state():
+        try:
+            return "\n".join(dict.fromkeys(_lines(prepare(found.spec))))
+        except Unjudgeable as failure:
+            return f"cannot be judged: {failure}\n{failure.remedy}".strip()
 
 
 def _lines(problems: list[Problem]) -> Iterator[str]:
     first = problems[0]
-    checked = list(first.wrt)
-    if isinstance(first.layer, Wired):
-        subject, checked = first.layer.recipe.subject, list(first.layer.gradients)
-        yield f"calls {' and '.join(dict.fromkeys([subject.forward.name, subject.backward.name]))}"
-    yield first.guess or f"inputs: {', '.join(first.inputs)}"
-    yield f"checks the gradient of {', '.join(checked) or 'its parameters'}"
+    example, _ = ordinary_run(first) or (Example({}), [])
+    yield first.gaps.remedy or f"inputs: {', '.join(first.inputs)}"
+    yield f"checks the gradient of {', '.join(first.wrt + example.parameters) or 'nothing'}"
     if len(problems) > 1:
-        yield f"modes: {', '.join(problem.mode for problem in problems)}"
+        yield f"modes: {', '.join(str(problem.mode) for problem in problems)}"
     for problem in problems:
-        yield from problem.unchecked
-        if problem.doubt:
-            yield f"cannot pass: {problem.doubt}"
+        yield from problem.gaps.notes
+        yield from (f"cannot pass: {doubt}" for doubt in problem.gaps.doubts)

@@ -9,15 +9,17 @@ from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
-from gradcheck import frameworks
-from gradcheck.adapters import code, names, subject
 from gradcheck.discover.loading import load
 from gradcheck.discover.operations import is_tensor_class, operations
 from gradcheck.discover.pairs import pairs
 from gradcheck.discover.sources import Source
 from gradcheck.errors import UsageError
-from gradcheck.spec import Spec
-from gradcheck.spec.trees import children
+from gradcheck.layers import names
+from gradcheck.layers.detect import is_framework_layer
+from gradcheck.layers.numpy.code import is_abstract, of_object
+from gradcheck.layers.source import names_used
+from gradcheck.model.spec import Spec
+from gradcheck.model.trees import children
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def _requested(module: ModuleType, source: Source) -> dict[str, Spec]:
     for name, spec in _implicit(namespace):
         if wanted in (name, name.replace("_forward", "")) or (target and target is spec.backward):
             return {name: spec}
-    if target is not None and subject.of_object(target):
+    if target is not None and of_object(target):
         return {wanted: Spec(target)}
     choices = difflib.get_close_matches(wanted, listed, n=5, cutoff=0)
     remedy = f"Closest: {', '.join(choices)}." if choices else "It holds none; write a Spec."
@@ -95,7 +97,7 @@ def _named(specs: Iterator[tuple[str, Spec]]) -> dict[str, Spec]:
 
 def _implicit(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Spec]]:
     for name, value in namespace.items():
-        if frameworks.finds(value):
+        if is_framework_layer(value):
             yield name, Spec(value)
         elif inspect.isclass(value):
             yield from _in_class(name, value)
@@ -107,8 +109,8 @@ def _in_class(name: str, kind: type) -> Iterator[tuple[str, Spec]]:
     if is_tensor_class(kind):
         yield from ((f"{name}.{method}", spec) for method, spec in operations(kind))
         return
-    if found := subject.of_object(kind):
-        if not subject.is_abstract(found):
+    if found := of_object(kind):
+        if not is_abstract(found):
             yield name, Spec(kind)
         return
     # A class may be a mere namespace for functions.
@@ -124,7 +126,7 @@ def _reached_by(spec: Spec) -> list[Any]:
     seen = set(map(id, reached))
     for part in reached:
         for child in _refers_to(part):
-            if id(child) not in seen and (callable(child) or subject.of_object(child)):
+            if id(child) not in seen and (callable(child) or of_object(child)):
                 seen.add(id(child))
                 reached.append(child)
     return [part for part in reached if part is not None]
@@ -137,7 +139,7 @@ def _refers_to(part: Any) -> list[Any]:
         return [part.__self__]
     if inspect.isfunction(part):
         bound = inspect.getclosurevars(part).nonlocals.values()
-        return [*bound, *map(part.__globals__.get, code.names_used(part))]
+        return [*bound, *map(part.__globals__.get, names_used(part))]
     return [] if inspect.isclass(part) else [type(part)]
 
 

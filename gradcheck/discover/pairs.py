@@ -5,8 +5,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from gradcheck.adapters.names import forward_spellings, snake
-from gradcheck.adapters.subject import Method, has_derivative_flag, loss_position
+from gradcheck.layers.names import snake
+from gradcheck.layers.numpy.code import has_derivative_flag, loss_position
+from gradcheck.layers.numpy.conventions import forward_spellings
+from gradcheck.layers.signature import Method
 
 Function = Callable[..., Any]
 

@@ -1,23 +1,28 @@
 """Searching one problem for a fault."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from gradcheck.diagnose import explain
-from gradcheck.diagnose.survey import Survey
+from gradcheck.diagnose.explanation import explain
+from gradcheck.diagnose.witnesses import WITNESSES, Witnesses
 from gradcheck.engine.stored import judge_stored
 from gradcheck.engine.tally import Tally
-from gradcheck.example import Example
 from gradcheck.judge.judge import Judge, Judgement
-from gradcheck.judge.trial import Stopped
-from gradcheck.layer import Problem
+from gradcheck.judge.native import Stopped
+from gradcheck.model.declarations import Floats
+from gradcheck.model.example import Example
+from gradcheck.model.problem import Problem
+from gradcheck.oracle.differences import Differences
 from gradcheck.oracle.screen import Screen
 from gradcheck.report import Report
-from gradcheck.search.building import Builder, Recipe
+from gradcheck.search.building import Builder
+from gradcheck.search.drawing import sample, simplest
+from gradcheck.search.explicit import explicit_recipes, shape_pool
 from gradcheck.search.limits import AFFORDABLE, CHEAP, elements
-from gradcheck.search.plan import Plan
-from gradcheck.search.shrink import Shrinker
+from gradcheck.search.shrink import Shrinker, is_same_fault
+from gradcheck.strategies.recipes import Recipe, recipes
 
 ATTEMPTS = 4  # times the budget, when examples fall outside the forward's domain
 UNSCREENED = 12  # one small example in this many goes straight to mpmath
@@ -26,58 +31,101 @@ UNSCREENED_ELEMENTS = 300  # for layers that mpmath must judge, perhaps in cubic
 
 
 def audit_problem(
-    problem: Problem,
-    landmarks: Sequence[float],
-    seed: int,
-    max_examples: int,
-    replay: Sequence[Example],
-    screen: bool,
+    problem: Problem, seed: int, max_examples: int, replay: Sequence[Example], screen: bool
 ) -> Report:
-    judge, builder = Judge(problem), Builder(problem, landmarks)
-    tally = Tally(judge)
+    """Judge the stored examples, then the explicit recipes, then those that Hypothesis draws."""
+    search = _Search(problem, max_examples, screen)
+    judge, builder, tally = search.judge, search.builder, search.tally
     for stored in replay:
         tally.add(judge_stored(stored, judge, builder))
-    if tally.fault and tally.fault.verdict == "wrong":
+    replayed_fault = tally.fault
+    if search.is_over or not (options := builder.draw_options(max_examples // 2 + 1, seed)):
         return tally.explained()
-    replayed_fault, plan = tally.fault, Plan(builder, max_examples, seed)
-    in_domain = 0
-    for recipe in itertools.islice(plan, ATTEMPTS * max_examples):
-        judgement = _judge(recipe, builder, tally, screen)
-        tally.add(judgement)
-        if judgement.is_fault or _is_past_the_screen(judgement, judge):
-            builder.elements = UNSCREENED_ELEMENTS
-        in_domain += judgement.trial is not None or judgement.verdict != "inconclusive"
-        # A lesser fault does not end the search, since it may hide a wrong formula.
-        if in_domain == max_examples or judgement.verdict == "wrong":
-            break
+
+    explicit = explicit_recipes(builder, options, seed)
+    strategy = recipes(
+        builder.axes.free, _arrays(builder, explicit[0]), builder.strategies, shape_pool(builder)
+    )
+    for recipe in explicit:
+        if not search.is_over:
+            search.shows_fault(recipe)
+    if not search.is_over:
+        simplest(strategy, search.shows_fault, seed, search.wanted, shrinks=10)
     if tally.fault is None or tally.fault is replayed_fault:
         return tally.explained()
-    smallest = Shrinker(judge, builder, tally.fault).shrink()
+
+    smallest = Shrinker(judge, builder, search.simpler or tally.fault).shrink()
     if smallest.method == Screen.name and elements(smallest.example) <= AFFORDABLE:
         # Only an `unsafe` comes by the screen, which found its values right. mpmath says so too.
         confirmed = judge(smallest.example, screen=False)
         smallest = confirmed if confirmed.verdict == smallest.verdict else smallest
-    survey = Survey(judge, builder, plan.options, _examples(plan, builder), tally.fault)
-    return explain(tally.report(), judge, [smallest, tally.fault], survey)
+    examples = _built(builder, explicit, lambda: sample(strategy, WITNESSES // 2, seed))
+    witnesses = Witnesses(judge, builder, options, examples, tally.fault)
+    return replace(explain(tally.report(), judge, [smallest, tally.fault], witnesses), shrunk=True)
 
 
-def _judge(recipe: Recipe, builder: Builder, tally: Tally, screen: bool) -> Judgement:
-    try:
-        example = builder.build(recipe)
-    except Stopped as stop:
-        return Judgement.of(stop)
-    by_mpmath = tally.judged_by["mpmath"]
-    is_due = by_mpmath * UNSCREENED <= tally.judged_by.total()
-    is_cheap = elements(example) <= (CHEAP // 2 if by_mpmath else AFFORDABLE)
-    return tally.judge(example, screen and not (is_due and is_cheap))
+class _Search:
+    """Judges recipes until the budget is spent or a formula is wrong.
+
+    A lesser fault does not end the search, since it may hide a wrong formula.
+    """
+
+    def __init__(self, problem: Problem, budget: int, screen: bool) -> None:
+        self.judge, self.builder, self.screen = Judge(problem), Builder(problem), screen
+        self.tally = Tally(self.judge)
+        self.wanted, self.attempts = budget, ATTEMPTS * budget
+        self.simpler: Judgement | None = None  # the fault, as Hypothesis has shrunk it
+
+    @property
+    def is_over(self) -> bool:
+        is_wrong = self.tally.fault is not None and self.tally.fault.verdict == "wrong"
+        return is_wrong or min(self.wanted, self.attempts) <= 0
+
+    def shows_fault(self, recipe: Recipe) -> bool | None:
+        """The property that Hypothesis tests. None rejects a recipe outside the domain."""
+        if (fault := self.tally.fault) and fault.verdict == "wrong":  # Hypothesis is shrinking
+            is_same = is_same_fault(fault, judgement := self._judged(recipe))
+            self.simpler = judgement if is_same else self.simpler
+            return is_same
+        if self.is_over:
+            return False
+        judgement = self._judged(recipe)
+        self.tally.add(judgement)
+        if judgement.is_fault or _is_past_the_screen(judgement):
+            self.builder.elements = UNSCREENED_ELEMENTS
+        is_in_domain = judgement.native is not None or judgement.verdict != "inconclusive"
+        self.attempts -= 1
+        self.wanted -= is_in_domain
+        return judgement.verdict == "wrong" if is_in_domain else None
+
+    def _judged(self, recipe: Recipe) -> Judgement:
+        try:
+            example = self.builder.build(recipe)
+        except Stopped as stop:
+            return Judgement.of(stop)
+        by_mpmath = self.tally.judged_by[Differences.name]
+        is_due = by_mpmath * UNSCREENED <= self.tally.judged_by.total()
+        is_cheap = elements(example) <= (CHEAP // 2 if by_mpmath else AFFORDABLE)
+        return self.judge(example, self.screen and not (is_due and is_cheap))
 
 
-def _is_past_the_screen(judgement: Judgement, judge: Judge) -> bool:
-    is_large = elements(judgement.example) > COSTLY_ELEMENTS
-    return judgement.method == "mpmath" and (is_large or judge.history.screen_fails)
+def _is_past_the_screen(judgement: Judgement) -> bool:
+    if judgement.oracle is None or judgement.method != Differences.name:
+        return False
+    return judgement.oracle.defeats_screen or elements(judgement.example) > COSTLY_ELEMENTS
 
 
-def _examples(plan: Plan, builder: Builder) -> Iterator[Example]:
-    for recipe in itertools.islice(plan, plan.budget):
+def _arrays(builder: Builder, recipe: Recipe) -> int:
+    """How many float arrays an example has."""
+    count = sum(isinstance(declared, Floats) for declared in builder.problem.inputs.values())
+    with suppress(Stopped):
+        count += len(builder.build(recipe).parameters)
+    return max(count, 1)
+
+
+def _built(
+    builder: Builder, explicit: Sequence[Recipe], drawn: Callable[[], Sequence[Recipe]]
+) -> Iterator[Example]:
+    for recipe in itertools.chain(explicit[: WITNESSES // 2], drawn(), explicit[WITNESSES // 2 :]):
         with suppress(Stopped):
             yield builder.build(recipe)

@@ -1,31 +1,31 @@
 """The whole true gradient at one point, entry by entry."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gradcheck.adapters import adapt, plain
 from gradcheck.engine.checking import given_example
 from gradcheck.errors import UsageError
-from gradcheck.frameworks import framework_of
 from gradcheck.judge.judge import FREE
-from gradcheck.judge.trial import Stopped, run_forward
-from gradcheck.layer import Array, Problem, Unjudgeable
-from gradcheck.oracle import native
+from gradcheck.judge.native import Stopped, run_forward
+from gradcheck.model import running
+from gradcheck.model.layer import Array
+from gradcheck.model.problem import Problem
+from gradcheck.model.vectors import unit
 from gradcheck.oracle.differences import Differences
-from gradcheck.oracle.point import NO_CLAIM, Point, unit
+from gradcheck.oracle.point import Point
 from gradcheck.oracle.richardson import Richardson
-from gradcheck.precise import Interpreter, Leak
-from gradcheck.spec import Spec
+from gradcheck.oracle.slope import NO_CLAIM
+from gradcheck.precise import Leak, Patcher
 
 MAX_ENTRIES = 10_000  # the cost grows with the square of this
 
 
-def gradient_of(spec: Spec, dy: Any) -> dict[str, Array]:
-    with native.preserved_state():
-        point = _point(spec, dy)
+def gradient_of(problem: Problem, dy: Sequence[Array]) -> dict[str, Array]:
+    with running.preserved_state():
+        point = _point(problem, dy)
         try:
             return _entry_by_entry(point, Differences(point).central)
         except Leak as leak:
@@ -33,12 +33,12 @@ def gradient_of(spec: Spec, dy: Any) -> dict[str, Array]:
         gradients = _entry_by_entry(
             point, lambda direction: oracle.slope(direction, NO_CLAIM).value
         )
-    warnings.warn(f"Richardson differences stood in for mpmath: {cause}.", stacklevel=3)
+    warnings.warn(f"Richardson differences stood in for mpmath: {cause}.", stacklevel=4)
     return gradients
 
 
-def _point(spec: Spec, dy: Any) -> Point:
-    problem = _problem(spec)
+def _point(problem: Problem, dy: Sequence[Array]) -> Point:
+    layer = problem.reference or problem.layer
     example = given_example(problem, dy, seed=0)
     names = (*problem.wrt, *example.parameters)
     if not names:
@@ -49,26 +49,11 @@ def _point(spec: Spec, dy: Any) -> Point:
             f"{MAX_ENTRIES:,}. Narrow it with wrt=, or use check, which takes any size."
         )
     try:
-        outputs, _, _ = run_forward(problem.layer, native.fresh_inputs(example), example)
+        outputs, _, _ = run_forward(layer, running.fresh_inputs(example), example)
     except Stopped as stop:
-        raise UsageError(
-            f"There is no gradient here: {stop.reason} {stop.detail}".strip()
-        ) from None
+        raise UsageError(f"There is no gradient here: {stop.aside} {stop.reason}".strip()) from None
     outputs = [np.asarray(y, float) for y in outputs]
-    return Point(problem.layer, example, dict.fromkeys(names, FREE), outputs, Interpreter())
-
-
-def _problem(spec: Spec) -> Problem:
-    """Only the forward will run, so a plain function gets a backward that does nothing."""
-    forward = spec.forward
-    if spec.backward is None and framework_of(spec) == "numpy" and not hasattr(forward, "backward"):
-        if isinstance(forward, np.ufunc):  # which takes no keywords
-            spec = replace(spec, forward=lambda **inputs: forward(*inputs.values()))
-        return plain.adapt(replace(spec, backward=lambda dy, /, **inputs: None))
-    try:
-        return adapt(spec)[0]
-    except Unjudgeable as why:
-        raise UsageError(f"{why}. Pass the forward as a plain function.") from None
+    return Point(layer, example, dict.fromkeys(names, FREE), outputs, {}, Patcher())
 
 
 def _entry_by_entry(point: Point, slope: Any) -> dict[str, Array]:

@@ -5,18 +5,28 @@ from typing import Any
 
 import numpy as np
 
+from gradcheck.engine.tally import Tally
 from gradcheck.errors import UsageError
-from gradcheck.example import Example, Named, name_of
+from gradcheck.judge.finding import Aside
 from gradcheck.judge.judge import Judge, Judgement
-from gradcheck.judge.trial import Stopped
-from gradcheck.search.building import Builder, Recipe
+from gradcheck.judge.native import Stopped
+from gradcheck.model.declarations import Declaration, Derived, Indices
+from gradcheck.model.dims import length
+from gradcheck.model.example import Example, Named, name_of
+from gradcheck.model.problem import Problem
+from gradcheck.report import Report
+from gradcheck.search.building import Builder
 from gradcheck.search.drawing import sample
 from gradcheck.search.limits import AFFORDABLE, elements
-from gradcheck.spec.declarations import Declaration, Derived, Indices
-from gradcheck.spec.dims import length
+from gradcheck.strategies.recipes import Recipe
 
-OUTDATED = "a stored example no longer fits the layer"
 DRAWS = 200
+
+
+def replay_problem(problem: Problem, stored: Example) -> Report:
+    tally = Tally(judge := Judge(problem))
+    tally.add(judge_stored(stored, judge, Builder(problem)))
+    return tally.explained()
 
 
 def judge_stored(stored: Example, judge: Judge, builder: Builder) -> Judgement:
@@ -26,13 +36,13 @@ def judge_stored(stored: Example, judge: Judge, builder: Builder) -> Judgement:
             return judge(example, screen=elements(example) > AFFORDABLE)
     except (LookupError, Stopped, UsageError):
         pass
-    return Judgement("inconclusive", stored, OUTDATED)
+    return Judgement("inconclusive", stored, aside=Aside.OUTDATED)
 
 
 def _restored(stored: Example, builder: Builder) -> Example | None:
     """Lay the stored arrays over a new example of the same sizes, which they must fit."""
     declared = builder.problem.inputs
-    options = {name: _option(stored.inputs[name], builder, name) for name in builder.strategies}
+    options = {name: _option(stored, builder, name) for name in builder.strategies}
     lengths = dict(stored.sizes)
     for name, declaration in declared.items():
         if isinstance(declaration, Declaration) and not isinstance(declaration, Derived):
@@ -56,9 +66,13 @@ def _restored(stored: Example, builder: Builder) -> Example | None:
     return builder.with_values(replace(blank, dy=stored.dy, layouts=stored.layouts), arrays)
 
 
-def _option(value: Any, builder: Builder, name: str) -> Any:
-    """Raises KeyError if the strategy is known not to draw the value any more."""
+def _option(stored: Example, builder: Builder, name: str) -> Any:
+    """The stored value of a hyperparameter, or the simplest if it was not varied then.
+
+    Raises KeyError if the strategy is known not to draw the value any more.
+    """
     drawn = sample(builder.strategies[name], DRAWS, seed=0)
+    value = stored.inputs.get(name, drawn[0])
     by_name = {name_of(option): option for option in drawn}
     is_one_of_many = len(drawn) == DRAWS and not isinstance(value, Named)
     return value if is_one_of_many else by_name[name_of(value)]

@@ -1,41 +1,47 @@
-"""The judgements on many examples, summed up as one report."""
+"""The one place where results are summed up: judgements into a report, and reports into one."""
 
 import math
+import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from statistics import mode
 
-from gradcheck.adapters.flat import is_differentiable
 from gradcheck.diagnose import explain
-from gradcheck.judge.finding import NEGLIGIBLE
+from gradcheck.judge.finding import Aside
 from gradcheck.judge.judge import Judge, Judgement
-from gradcheck.judge.trial import FORWARD_RAISED, gradient_name
-from gradcheck.report import WORST_FIRST, Report, Verdict
-from gradcheck.spec.declarations import is_strategy
-
-ENOUGH = 0.1  # the share of examples that must be judged
+from gradcheck.judge.native import gradient_name
+from gradcheck.model import tolerances
+from gradcheck.model.declarations import is_strategy
+from gradcheck.model.flat import is_differentiable
+from gradcheck.model.problem import Mode
+from gradcheck.report import STRONGEST_FIRST, WORST_FIRST, Report, Verdict
 
 
 class Tally:
+    """Collects the judgements on the examples of one problem, and gives their report."""
+
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
         self.options = [name for name, value in judge.problem.inputs.items() if is_strategy(value)]
         self.judged_by: Counter[str] = Counter()
-        self.set_aside_for: Counter[str] = Counter()
-        self.details: dict[str, str] = {}  # of the first example set aside for each reason
+        self.set_aside_for: Counter[Aside] = Counter()
+        self.details: dict[Aside, str] = {}  # of the first example set aside for each reason
         self.sensitivity: dict[str, float] = {}
-        self.unjudged: defaultdict[str, list[str]] = defaultdict(list)  # why, for each gradient
+        self.unjudged: defaultdict[str, list[Aside]] = defaultdict(list)  # for each gradient
         self.ignored: dict[str, None] = {}  # inputs whose gradients were returned but not judged
         self.option_ran: dict[str, bool] = {}
+        self.remarks: dict[str, None] = {}
+        self.leak = ""
+        self.is_random = False
         self.error = 0.0
         self.fault: Judgement | None = None
 
     def add(self, judgement: Judgement) -> None:
         self._note_gaps(judgement)
+        aside = judgement.aside or Aside.ON_BOUNDS
         if judgement.verdict == "inconclusive":
-            self.set_aside_for[judgement.reason] += 1
-            self.details.setdefault(judgement.reason, judgement.detail)
+            self.set_aside_for[aside] += 1
+            self.details.setdefault(aside, judgement.reason)
             return
         self.judged_by[judgement.method] += 1
         if judgement.is_fault:
@@ -47,7 +53,7 @@ class Tally:
             self.sensitivity[name] = min(seen, self.sensitivity.get(name, math.inf))
         for name in self.judge.names(judgement.example):
             if name not in judgement.sensitivity and judgement.example.inputs[name].size:
-                self.unjudged[name].append(judgement.reason)
+                self.unjudged[name].append(aside)
 
     def explained(self) -> Report:
         """The report, with any fault explained from that one example."""
@@ -55,15 +61,15 @@ class Tally:
 
     def report(self) -> Report:
         """All but the explanation of a fault."""
-        problem, leak = self.judge.problem, self.judge.history.forward_leak
+        gaps, leak = self.judge.problem.gaps, self.leak
         notes = [f"Richardson differences stood in for mpmath: {leak}."] if leak else []
         report = Report(
             name="",
             verdict="pass",
             method=self._method(),
             judged_by=dict(self.judged_by),
-            set_aside_for=dict(self.set_aside_for),
-            notes=(*notes, *problem.unchecked),
+            set_aside_for={str(why): count for why, count in self.set_aside_for.items()},
+            notes=(*notes, *gaps.notes, *self.remarks),
         )
         if fault := self.fault:
             return replace(
@@ -76,8 +82,8 @@ class Tally:
             )
         verdict, reason = self._shortfall()
         if verdict != "pass":
-            if problem.guess:  # a bad guess of ours is not the user's fault
-                verdict, report = "inconclusive", _noting(report, problem.guess)
+            if gaps.remedy:
+                verdict, report = "inconclusive", _noting(report, gaps.remedy)
             return replace(report, verdict=verdict, reason=reason)
         report = _noting(report, *self._gaps())
         if unseen := [gradient_name(name) for name, seen in self.sensitivity.items() if seen >= 1]:
@@ -87,7 +93,11 @@ class Tally:
 
     def _note_gaps(self, judgement: Judgement) -> None:
         inputs = judgement.example.inputs
-        ignored = judgement.trial.ignored if judgement.trial else ()
+        if judgement.native and judgement.oracle:
+            self.remarks |= dict.fromkeys(judgement.native.remarks)
+            self.leak = self.leak or judgement.oracle.leak
+            self.is_random |= judgement.oracle.is_random
+        ignored = judgement.native.ignored if judgement.native else ()
         declared = self.judge.problem.inputs
         self.ignored |= {
             k: None for k in ignored if k in declared and not is_differentiable(declared[k])
@@ -95,7 +105,7 @@ class Tally:
         for name in self.options:
             if isinstance(inputs.get(name), str | bool):
                 setting = f"{name} = {inputs[name]!r}"
-                ran = judgement.reason != FORWARD_RAISED
+                ran = judgement.aside is not Aside.FORWARD_RAISED
                 self.option_ran[setting] = ran or self.option_ran.get(setting, False)
 
     def _gaps(self) -> Iterator[str]:
@@ -115,30 +125,71 @@ class Tally:
         judged, set_aside = self.judged_by.total(), self.set_aside_for.total()
         if not judged + set_aside:
             return "inconclusive", "the strategies gave no example. Loosen their filters"
-        if self.judge.history.is_random:
+        if self.is_random:
             return "inconclusive", (
                 "the forward is random, from a generator that it makes itself. "
                 "Take the generator, or its seed, as an input"
             )
-        why = max(self.set_aside_for, key=self.set_aside_for.__getitem__, default="")
-        why = " ".join(filter(None, (why, self.details.get(why))))
-        if self.set_aside_for[FORWARD_RAISED] == judged + set_aside:
+        commonest = self.set_aside_for.most_common(1)
+        why = "".join(f"{aside} {self.details[aside]}" for aside, _ in commonest).strip()
+        if self.set_aside_for[Aside.FORWARD_RAISED] == judged + set_aside:
             return "error", f"no example ran: {why}"
-        if judged < ENOUGH * (judged + set_aside):
+        if judged < tolerances.ENOUGH * (judged + set_aside):
             if not judged:
                 return "inconclusive", f"nothing could be judged: {why}"
             return "inconclusive", (
                 f"only {judged} of {judged + set_aside} examples could be judged: {why}. "
                 "Declare the domain, with min, max or sizes"
             )
-        if self.set_aside_for[NEGLIGIBLE] > judged:
-            return "inconclusive", f"too little could be judged: {NEGLIGIBLE}"
+        if self.set_aside_for[Aside.NEGLIGIBLE] > judged:
+            return "inconclusive", f"too little could be judged: {Aside.NEGLIGIBLE}"
         for name, reasons in self.unjudged.items():
-            if len(reasons) > (1 - ENOUGH) * judged or reasons.count(NEGLIGIBLE) > judged / 2:
-                return "inconclusive", f"{gradient_name(name)} could not be judged: {mode(reasons)}"
-        if self.judge.problem.doubt:
-            return "inconclusive", self.judge.problem.doubt
-        return "pass", ""
+            if (
+                len(reasons) > (1 - tolerances.ENOUGH) * judged
+                or reasons.count(Aside.NEGLIGIBLE) > judged / 2
+            ):
+                return (
+                    "inconclusive",
+                    f"{gradient_name(name)} could not be judged: {statistics.mode(reasons)}",
+                )
+        doubts = self.judge.problem.gaps.doubts
+        return ("inconclusive", doubts[0]) if doubts else ("pass", "")
+
+
+def merged(reports: Sequence[Report], sensitivity: Callable[[list[float]], float] = max) -> Report:
+    """One report for several: the first of the worst, with the counts of them all.
+
+    A pass takes the weakest method, the largest error, and this function of the sensitivities.
+    """
+    worst = min(reports, key=lambda report: WORST_FIRST.index(report.verdict))
+    notes = [note for r in reports if r.verdict in (worst.verdict, "pass") for note in r.notes]
+    worst = replace(
+        worst,
+        judged_by=dict(sum((Counter(r.judged_by) for r in reports), Counter())),
+        set_aside_for=dict(sum((Counter(r.set_aside_for) for r in reports), Counter())),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+    if worst.verdict != "pass":
+        return worst
+    return replace(
+        worst,
+        method=max((report.method for report in reports), key=STRONGEST_FIRST.index),
+        error=max(report.error or 0.0 for report in reports),
+        sensitivity=sensitivity([report.sensitivity or 1.0 for report in reports]),
+    )
+
+
+def over_modes(reports: Mapping[Mode, Report]) -> Report:
+    """One report for all the modes of a layer. A backward may decline to run in some."""
+    first, *others = reports.values()
+    refused = [
+        mode for mode, r in reports.items() if Aside.REFUSED in r.set_aside_for and not r.judged
+    ]
+    ran = {str(mode): report for mode, report in reports.items() if mode not in refused}
+    if not (others and ran):
+        return first
+    report = replace(merged([*ran.values()]), modes={mode: r.verdict for mode, r in ran.items()})
+    return _noting(report, *(f"The backward refuses to run in {mode} mode." for mode in refused))
 
 
 def _noting(report: Report, *notes: str) -> Report:

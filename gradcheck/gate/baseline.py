@@ -10,10 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from gradcheck.codec import decode_example, encode_example, expect, one_of, record
 from gradcheck.errors import UsageError
-from gradcheck.example import Example
-from gradcheck.render.json import dumps, finite
+from gradcheck.model.codec import (
+    decode_example,
+    dumps,
+    encode_example,
+    expect,
+    finite,
+    one_of,
+    record,
+)
+from gradcheck.model.example import Example
 from gradcheck.report import STRONGEST_FIRST, WORST_FIRST, Verdict
 
 FORMAT = "gradcheck-baseline"

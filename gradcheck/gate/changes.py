@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from gradcheck.gate.baseline import Entry
-from gradcheck.render.json import finite
-from gradcheck.report import FAULTS, Report, relative
-from gradcheck.results import Outcome, Result
+from gradcheck.model.codec import finite
+from gradcheck.report import FAULTS, Report
+from gradcheck.report.results import Outcome, Result
+from gradcheck.report.values import relative
 
 Change = tuple[str, str]  # a key of OUTCOMES, and the detail
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from gradcheck.codec import encode_example
 from gradcheck.discover import Source, modules
 from gradcheck.gate import changes
 from gradcheck.gate.baseline import Baseline, Entry
-from gradcheck.render.values import counted
-from gradcheck.results import Result, Run
+from gradcheck.model.codec import encode_example
+from gradcheck.report.results import Result, Run
+from gradcheck.report.values import counted
 from gradcheck.runner.audits import Plan
 
 

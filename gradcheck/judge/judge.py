@@ -7,44 +7,44 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gradcheck.errors import UsageError
-from gradcheck.example import Example
-from gradcheck.judge.comparison import Comparison
-from gradcheck.judge.finding import Finding
+from gradcheck.judge.finding import Aside, Finding
 from gradcheck.judge.kernels import departure_from_reference
-from gradcheck.judge.panel import History, Panel
+from gradcheck.judge.native import NativeRun, Stopped, gradient_name, misshapen, run_natively
 from gradcheck.judge.sweep import sweep
-from gradcheck.judge.trial import Stopped, Trial, gradient_name, misshapen, run_trial
-from gradcheck.layer import Problem
-from gradcheck.oracle import native
-from gradcheck.oracle.point import Direction, Point
+from gradcheck.model import running, tolerances
+from gradcheck.model.declarations import Floats
+from gradcheck.model.example import Example
+from gradcheck.model.problem import Problem
+from gradcheck.model.vectors import Direction
+from gradcheck.oracle.oracle import Oracle
+from gradcheck.oracle.point import Point
+from gradcheck.precise import Patcher
 from gradcheck.report import FAULTS, Verdict
-from gradcheck.spec.declarations import Floats
 
-MARGIN = 4  # between what a comparison allows and the error that is sure to fail it
-NOTHING_TO_DIFFERENTIATE = "no input is a float array. Pass an np.array, or declare floats(...)"
 FREE = Floats(())
 
 
 @dataclass(frozen=True)
 class Judgement:
-    """`inconclusive` means that the example was set aside."""
+    """The verdict on one example. It is `inconclusive` if the example was set aside."""
 
     verdict: Verdict
     example: Example
-    reason: str = ""
-    detail: str = ""
+    reason: str = ""  # for a fault, or the detail of why it is set aside
+    aside: Aside | None = None  # also on a pass, if some gradient could not be judged
+    slip: str = ""
     method: str = "none"
     error: float | None = None
     sensitivity: Mapping[str, float] = field(default_factory=dict)  # of each gradient judged
     at_kink: bool = False
     culprit: str = ""  # the input whose gradient is at fault
     direction: Direction | None = None  # along which it is
-    trial: Trial | None = None
-    panel: Panel | None = None
+    native: NativeRun | None = None
+    oracle: Oracle | None = None
 
     @classmethod
     def of(cls, stop: Stopped) -> "Judgement":
-        return cls(stop.verdict, stop.example, stop.reason, stop.detail)
+        return cls(stop.verdict, stop.example, stop.reason, stop.aside)
 
     @property
     def is_fault(self) -> bool:
@@ -52,9 +52,11 @@ class Judgement:
 
 
 class Judge:
+    """Gives the verdict on any example of one problem, whatever it has judged before."""
+
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.history = History()
+        self._patcher = Patcher()  # shared only to save finding the same leaks again
 
     def names(self, example: Example) -> tuple[str, ...]:
         """The inputs that have a gradient to judge."""
@@ -65,20 +67,20 @@ class Judge:
     ) -> Judgement:
         """Judge every gradient, or `only` some. Without `screen`, mpmath sees them all."""
         try:
-            trial = run_trial(self.problem.layer, example, self.names(example))
-            panel = self._panel(trial, screen)
+            native = run_natively(self.problem.layer, example, self.names(example))
+            oracle = self._oracle(native, screen)
         except Stopped as stop:
             return Judgement.of(stop)
-        names = [n for n in trial.gradients if example.inputs[n].size and (not only or n in only)]
-        judgement = self._contract(trial, panel, names) or self._numbers(trial, panel, names)
+        names = [n for n in native.gradients if example.inputs[n].size and (not only or n in only)]
+        judgement = self._contract(native, oracle, names) or self._numbers(native, oracle, names)
         if judgement.verdict == "unstable" and example.layouts:
             # Few strides reach the precise run, so a formula that misreads them looks right there.
-            if self(replace(trial.example, layouts={}), screen, only).verdict == "pass":
+            if self(replace(native.example, layouts={}), screen, only).verdict == "pass":
                 judgement = replace(judgement, verdict="wrong")
-        elif judgement.verdict == "pass" and trial.overwritten:
-            reason = f"the backward overwrites {' and '.join(trial.overwritten)}. Work on a copy"
+        elif judgement.verdict == "pass" and native.overwritten:
+            reason = f"the backward overwrites {' and '.join(native.overwritten)}. Work on a copy"
             judgement = replace(judgement, verdict="unsafe", reason=reason)
-        return replace(judgement, trial=trial, panel=panel)
+        return replace(judgement, native=native, oracle=oracle)
 
     def again(self, example: Example, failure: Judgement | None = None) -> Judgement | None:
         """Judge a relative of a failing example, on the gradients at fault. None if dy misfits."""
@@ -87,83 +89,76 @@ class Judge:
         except UsageError:
             return None
 
-    def _panel(self, trial: Trial, screen: bool) -> Panel:
-        problem, example, outputs = self.problem, trial.example, trial.outputs
+    def _oracle(self, native: NativeRun, screen: bool) -> Oracle:
+        problem, example, outputs = self.problem, native.example, native.outputs
         domains = {
             name: declared if isinstance(declared := problem.inputs.get(name), Floats) else FREE
-            for name in trial.gradients
+            for name in native.gradients
         }
         if problem.reference is not None:
-            if (plain := native.try_forward(problem.reference, example)) is None:
-                raise Stopped("inconclusive", "the reference raised, or is not finite", example)
+            if (plain := running.try_forward(problem.reference, example)) is None:
+                raise Stopped(example, Aside.NO_REFERENCE)
             outputs = [np.asarray(y, float) for y in plain]
         layer = problem.reference or problem.layer
         # A long axis may make mpmath's work cubic. Richardson differences then step in.
-        size = sum(x.size for x in (*trial.gradients.values(), *outputs))
+        size = sum(x.size for x in (*native.gradients.values(), *outputs))
         budget = 200 * size if screen and size > 200 else math.inf
-        point = Point(layer, example, domains, outputs, self.history.interpreter, budget)
-        return Panel(problem.layer, point, trial.dtype, self.history, screen)
+        gradients = {name: np.asarray(g, float) for name, g in native.gradients.items()}
+        point = Point(layer, example, domains, outputs, gradients, self._patcher, budget)
+        return Oracle(problem.layer, point, native.dtype, screen)
 
-    def _contract(self, trial: Trial, panel: Panel, names: list[str]) -> Judgement | None:
-        example = trial.example
-        if not trial.gradients:
-            return Judgement("inconclusive", example, NOTHING_TO_DIFFERENTIATE)
+    def _contract(self, native: NativeRun, oracle: Oracle, names: list[str]) -> Judgement | None:
+        example = native.example
+        if not native.gradients:
+            return Judgement("inconclusive", example, aside=Aside.NO_FLOATS)
         if not names:
-            return Judgement("inconclusive", example, "the inputs are empty")
+            return Judgement("inconclusive", example, aside=Aside.EMPTY_INPUTS)
         if not any(dy.any() for dy in example.dy):
-            return Judgement("inconclusive", example, "dy is zero, which makes any gradient zero")
-        if self.problem.reference and (reason := departure_from_reference(trial, panel)):
+            return Judgement("inconclusive", example, aside=Aside.ZERO_DY)
+        if self.problem.reference and (reason := departure_from_reference(native, oracle)):
             return Judgement("wrong", example, reason)
-        for name in (name for name in misshapen(trial) if name in names):
+        for name in (name for name in misshapen(native) if name in names):
             reason = (
-                f"{gradient_name(name)} has shape {trial.gradients[name].shape}, but {name} has "
+                f"{gradient_name(name)} has shape {native.gradients[name].shape}, but {name} has "
                 f"shape {example.inputs[name].shape}. Return each gradient in its input's shape"
             )
             return Judgement("wrong", example, reason, culprit=name)
         return None
 
-    def _numbers(self, trial: Trial, panel: Panel, names: list[str]) -> Judgement:
-        gradients = {name: np.asarray(trial.gradients[name], float) for name in names}
-        comparison = Comparison(panel, gradients, self.problem.rtol)
+    def _numbers(self, native: NativeRun, oracle: Oracle, names: list[str]) -> Judgement:
         sensitivity: dict[str, float] = {}
-        error, reason, at_kink, fault = 0.0, "every input lies on a bound", False, None
-        for direction, claims, finding in sweep(comparison):
-            if finding.is_fault and (fault is None or finding.outcome == "wrong"):
-                fault = _fault(trial.example, direction, finding, panel.method)
-                if finding.outcome == "wrong":
-                    break
-            elif finding.outcome in ("agrees", "subgradient"):
+        error, aside, at_kink, fault = 0.0, Aside.ON_BOUNDS, False, None
+        for finding in sweep(oracle, names, self.problem.rtol):
+            if finding.verdict == "wrong":
+                return _fault(native.example, finding, oracle.method)
+            if finding.verdict == "pass":
                 error = max(error, finding.error)
-                for name, claimed in claims.items():
-                    seen = MARGIN * finding.allowed / abs(claimed) if claimed else math.inf
-                    seen = max(seen, MARGIN * panel.precision.agreement)  # despite underflow
+                for name, share in finding.shares.items():
+                    allowed = finding.allowed / abs(share) if share else math.inf
+                    seen = tolerances.MARGIN * max(allowed, oracle.precision.agreement)
                     sensitivity[name] = min(seen, sensitivity.get(name, math.inf))
-            reason = finding.reason or reason
-            at_kink = at_kink or finding.is_kink or finding.at_tie
+            fault = fault or (finding if finding.verdict in FAULTS else None)
+            aside = finding.aside or aside
+            at_kink = at_kink or finding.at_kink or finding.at_tie
         if fault:
-            return fault
+            return _fault(native.example, fault, oracle.method)
+        unjudged = Judgement("inconclusive", native.example, aside=aside, at_kink=at_kink)
         if not sensitivity:
-            return Judgement("inconclusive", trial.example, reason, at_kink=at_kink)
-        return Judgement(
-            "pass",
-            trial.example,
-            reason,
-            method=panel.method,
-            error=error,
-            sensitivity=sensitivity,
-            at_kink=at_kink,
+            return unjudged
+        return replace(
+            unjudged, verdict="pass", method=oracle.method, error=error, sensitivity=sensitivity
         )
 
 
-def _fault(example: Example, direction: Direction, finding: Finding, method: str) -> Judgement:
-    culprit = next(iter(direction))
+def _fault(example: Example, finding: Finding, method: str) -> Judgement:
+    culprit = next(iter(finding.direction))
     return Judgement(
-        "wrong" if finding.outcome == "wrong" else "unstable",
+        finding.verdict,
         example,
         reason=f"{gradient_name(culprit)} disagrees with the true gradient",
-        detail=finding.reason,
+        slip=finding.slip,
         method=method,
         error=finding.error,
         culprit=culprit,
-        direction=direction,
+        direction=finding.direction,
     )

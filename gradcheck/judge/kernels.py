@@ -4,18 +4,18 @@ import itertools
 
 import numpy as np
 
-from gradcheck.judge.directions import signed
-from gradcheck.judge.panel import Panel
-from gradcheck.judge.trial import Trial
+from gradcheck.judge.native import NativeRun
+from gradcheck.model.vectors import signed
+from gradcheck.oracle.oracle import Oracle
 
 
-def departure_from_reference(trial: Trial, panel: Panel) -> str:
+def departure_from_reference(native: NativeRun, oracle: Oracle) -> str:
     """Why the two forwards are not the same function; empty if they are."""
-    point, precision = panel.point, panel.precision
-    if not point.fits(trial.outputs):
-        shapes = [", ".join(str(y.shape) for y in ys) for ys in (trial.outputs, point.outputs)]
+    point, precision = oracle.point, oracle.precision
+    if not point.fits(native.outputs):
+        shapes = [", ".join(str(y.shape) for y in ys) for ys in (native.outputs, point.outputs)]
         return f"the forward's output has shape {shapes[0]}, but the reference's has {shapes[1]}"
-    difference = point.weigh(y - y0 for y, y0 in zip(trial.outputs, point.outputs))
+    difference = point.weigh(y - y0 for y, y0 in zip(native.outputs, point.outputs))
 
     def rounding_inputs(seed: int) -> float:
         nudges = {

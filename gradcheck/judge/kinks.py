@@ -1,24 +1,22 @@
 """Directions that stay on a kink, along which every valid subgradient gives the same slope."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from gradcheck.judge.comparison import Comparison
-from gradcheck.judge.directions import signed, valid
-from gradcheck.judge.finding import Finding
-from gradcheck.layer import Array
-from gradcheck.oracle.point import Direction
-from gradcheck.spec.trees import joined, split_like
+from gradcheck.judge.directions import valid
+from gradcheck.judge.finding import Aside, Finding
+from gradcheck.model.layer import Array
+from gradcheck.model.vectors import Direction, joined, signed, split_like
+from gradcheck.oracle.point import Point
 
 BUDGET = 8  # directions an example
 
 
 def along_kinks(
-    comparison: Comparison, names: Sequence[str]
-) -> Iterator[tuple[Direction, Finding]]:
+    point: Point, names: Sequence[str], judge: Callable[[Direction], Finding]
+) -> Iterator[Finding]:
     """Move equal entries together, and leave zeros alone; then close in on a single kink."""
-    point = comparison.panel.point
     arrays = [point.values[name] for name in names]
     values = joined(arrays)
     distinct, group = np.unique(values, return_inverse=True)
@@ -38,9 +36,8 @@ def along_kinks(
         entries = pending.pop()
         if direction := moving(entries):
             budget -= 1
-            finding = comparison.along(direction, at_kink=True)
-            yield direction, finding
-            if finding.outcome == "kink" and len(entries) > 1:
+            yield (finding := judge(direction))
+            if finding.aside is Aside.KINK and len(entries) > 1:
                 pending += _halves(entries, group[entries])
 
 

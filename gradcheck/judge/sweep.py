@@ -1,55 +1,57 @@
 """The directions along which one example is judged, the cheapest first."""
 
 import math
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from gradcheck.judge import directions
-from gradcheck.judge.comparison import Comparison
 from gradcheck.judge.finding import Finding
 from gradcheck.judge.kinks import along_kinks
-from gradcheck.judge.reading import claim_of
-from gradcheck.oracle.point import Claim, Direction
+from gradcheck.judge.rules import along, clear_agreement, non_finite
+from gradcheck.model.layer import Array
+from gradcheck.model.vectors import Direction, dot, seeds, signed
+from gradcheck.oracle.oracle import Oracle
+from gradcheck.oracle.slope import Claim, claim_of
 
 
-class Result(NamedTuple):
-    direction: Direction
-    shares: Mapping[str, float]  # of each gradient in the slope claimed
-    finding: Finding
-
-
-def sweep(comparison: Comparison) -> Iterator[Result]:
+def sweep(oracle: Oracle, names: Sequence[str], rtol: float) -> Iterator[Finding]:
     """All inputs at once; then those in doubt one by one; then along kinks; then off bounds."""
-    point, gradients = comparison.panel.point, comparison.gradients
-    seeds = directions.seeds(gradients, point.example.seed)
-    probes = {
-        name: directions.probing(point, name, g, seeds[name]) for name, g in gradients.items()
-    }
+    point = oracle.point
+    gradients = {name: point.gradients[name] for name in names}
+    seed_of = seeds(point.values, point.example.seed)
+    probes = {k: directions.probing(point, k, g, seed_of[k]) for k, g in gradients.items()}
     claims = {name: claim_of(gradients, {name: probe}) for name, probe in probes.items()}
     if not all(math.isfinite(claim.size + claim.value) for claim in claims.values()):
-        yield _non_finite(comparison)
+        yield _non_finite(oracle, gradients)
         return
+
+    def judge(direction: Direction, **known: bool) -> Finding:
+        finding = along(oracle, rtol, direction, claim_of(gradients, direction), **known)
+        shares = {name: dot(gradients[name], part) for name, part in direction.items()}
+        return replace(finding, direction=direction, shares=shares)
+
     doubtful = {name: claim for name, claim in claims.items() if claim.size or probes[name].any()}
-    results = []
+    findings = []
     for batch in _batches(doubtful):
-        if result := _together(comparison, probes, batch):
-            results.append(result)
+        if finding := _together(oracle, rtol, probes, batch):
+            findings.append(finding)
             doubtful = {name: claim for name, claim in doubtful.items() if name not in batch}
-            yield result
-    for name, claim in doubtful.items():
-        direction = {name: probes[name]}
-        results.append(Result(direction, {name: claim.value}, comparison.along(direction, claim)))
-        yield results[-1]
+            yield finding
+    for name in doubtful:
+        findings.append(judge({name: probes[name]}))
+        yield findings[-1]
+
     # A tie across inputs shows only when both move.
-    tied = [result for result in results if result.finding.is_kink or result.finding.at_tie]
-    if len(tied) > 1 or any(result.finding.is_kink for result in tied):
-        names = [name for result in tied for name in result.direction]
-        yield from (_result(comparison, *found) for found in along_kinks(comparison, names))
-    for name in gradients:
-        if (step := directions.inward(point, name, seeds[name])) is not None:
-            yield _result(comparison, {name: step}, comparison.along({name: step}, inward=True))
+    tied = [finding for finding in findings if finding.at_kink or finding.at_tie]
+    if len(tied) > 1 or any(finding.at_kink for finding in tied):
+        moved = [name for finding in tied for name in finding.direction]
+        yield from along_kinks(point, moved, partial(judge, at_kink=True))
+    for name in names:
+        if (step := directions.inward(point, name, seed_of[name])) is not None:
+            yield judge({name: step}, inward=True)
 
 
 def _batches(claims: Mapping[str, Claim]) -> list[dict[str, Claim]]:
@@ -61,30 +63,26 @@ def _batches(claims: Mapping[str, Claim]) -> list[dict[str, Claim]]:
 
 
 def _together(
-    comparison: Comparison, probes: Direction, batch: Mapping[str, Claim]
-) -> Result | None:
-    """Each input's part is scaled by a power of two, so that none hides behind another."""
+    oracle: Oracle, rtol: float, probes: Direction, batch: Mapping[str, Claim]
+) -> Finding | None:
+    """Judge several inputs at once. Each part is scaled by a power of two, so that none is hidden."""
     exponents = {name: math.frexp(claim.size)[1] for name, claim in batch.items()}
     weights = {name: 2.0 ** (min(exponents.values()) - e) for name, e in exponents.items()}
     direction = {name: probes[name] * weight for name, weight in weights.items()}
     shares = {name: batch[name].value * weight for name, weight in weights.items()}
     size = math.hypot(*(batch[name].size * weight for name, weight in weights.items()))
-    finding = comparison.clear_agreement(direction, Claim(sum(shares.values()), size))
-    return Result(direction, shares, finding) if finding and finding.outcome == "agrees" else None
+    finding = clear_agreement(oracle, rtol, direction, Claim(sum(shares.values()), size))
+    agrees = finding and finding.verdict == "pass"
+    return replace(finding, direction=direction, shares=shares) if finding and agrees else None
 
 
-def _non_finite(comparison: Comparison) -> Result:
-    point, direction, on_bound = comparison.panel.point, {}, False
-    for name, gradient in comparison.gradients.items():
+def _non_finite(oracle: Oracle, gradients: Mapping[str, Array]) -> Finding:
+    point, direction, on_bound = oracle.point, {}, False
+    for name, gradient in gradients.items():
         # A gradient that is merely about to overflow makes the sum do so.
         if (broken := ~np.isfinite(gradient * 4 * gradient.size)).any():
-            part = directions.valid(point, name, broken * directions.signed(broken.shape, 0))
+            part = directions.valid(point, name, broken * signed(broken.shape, 0))
             if (step := directions.inward(point, name, 0)) is not None and (step * broken).any():
                 part, on_bound = part + step * broken, True
             direction[name] = part
-    return Result(direction, {}, comparison.non_finite(direction, on_bound))
-
-
-def _result(comparison: Comparison, direction: Direction, finding: Finding) -> Result:
-    shares = {k: claim_of(comparison.gradients, {k: part}).value for k, part in direction.items()}
-    return Result(direction, shares, finding)
+    return replace(non_finite(oracle, direction, on_bound), direction=direction)

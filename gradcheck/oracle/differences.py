@@ -10,9 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradcheck.layer import Array
-from gradcheck.oracle.point import NO_SLOPE, Claim, Direction, Oracle, Point, Slope, negated
-from gradcheck.precise import Leak, Multiprecision
+from gradcheck.model import tolerances
+from gradcheck.model.layer import Array
+from gradcheck.model.vectors import Direction, negated
+from gradcheck.oracle.point import Differentiator, Point
+from gradcheck.oracle.slope import NO_SLOPE, Claim, Slope
+from gradcheck.precise import Leak, Multiprecision, Noisy, Observations
 
 STEP_BITS = 100  # the step is 2**-100 of the inputs
 GUARD_BITS = 128  # float64's 53, and the rest for cancellation within the forward
@@ -34,10 +37,10 @@ def _collector_paused() -> Iterator[None]:
 
 class Evaluation(NamedTuple):
     total: Any  # <dy, forward>, as an mpmath number
-    ties: int
+    seen: Observations
 
 
-class Differences(Oracle):
+class Differences(Differentiator):
     name = "mpmath"
 
     def __init__(self, point: Point) -> None:
@@ -59,11 +62,19 @@ class Differences(Oracle):
             for step, extra in ((self._step_bits, 0), (2 * self._step_bits, GUARD_BITS))
         )
         change = max(abs(fine.left - coarse.left), abs(fine.right - coarse.right))
-        if not fine.is_finite or max(abs(fine.left), abs(fine.right)) > 1.5 * (
+        if not fine.is_finite or max(abs(fine.left), abs(fine.right)) > tolerances.DIVERGENCE * (
             max(abs(coarse.left), abs(coarse.right)) + coarse.error
         ):
             return NO_SLOPE
         return replace(fine, error=fine.error + change)
+
+    def noisy_slope(self, direction: Direction, claim: Claim, size: float, seed: int) -> Slope:
+        """The slope of the forward when each of its operations has this relative error."""
+        step_bits = 2 * self._step_bits  # too short to change any value as a float
+        arithmetic = Noisy(self._bits(step_bits, claim.size), size, seed)
+        base, moved = (self._run(arithmetic, d, step_bits)[0].total for d in ({}, direction))
+        slope = float((moved - base) * 2**step_bits)
+        return Slope(slope, slope)
 
     def central(self, direction: Direction) -> float:
         """The central difference, with precision raised until float64 has no bit in doubt."""
@@ -120,7 +131,8 @@ class Differences(Oracle):
         def side(sign: int) -> Slope:
             moved = self._evaluate(direction if sign > 0 else negated(direction), step_bits, bits)
             slope = sign * float((moved.total - base.total) * 2**step_bits)
-            return Slope(slope, slope, self._noise(step_bits, bits), abs(base.ties - moved.ties))
+            split_ties = abs(base.seen.ties - moved.seen.ties)
+            return Slope(slope, slope, self._noise(step_bits, bits), split_ties)
 
         right = right or side(1)
         if not both_sides:
@@ -129,17 +141,23 @@ class Differences(Oracle):
         split_ties = max(left.split_ties or 0, right.split_ties or 0)
         return replace(right, left=left.left, split_ties=split_ties)
 
-    @_collector_paused()
     def _evaluate(self, direction: Direction, step_bits: int, bits: int) -> Evaluation:
         arithmetic = self._arithmetic(bits)
-        outputs, seen = self.point.run_lifted(arithmetic, direction, step_bits)
+        evaluation, outputs = self._run(arithmetic, direction, step_bits)
         if not direction:
             self.outputs = [arithmetic.lower(y) for y in outputs]
-            self.coarsest = seen.coarsest
-        if bits not in self._dy:
+            self.coarsest = evaluation.seen.coarsest
+        return evaluation
+
+    @_collector_paused()
+    def _run(
+        self, arithmetic: Multiprecision, direction: Direction, step_bits: int
+    ) -> tuple[Evaluation, list[Any]]:
+        outputs, seen = self.point.run_lifted(arithmetic, direction, step_bits)
+        if (bits := arithmetic.bits) not in self._dy:
             self._dy[bits] = [w for dy in self.point.dy for w in arithmetic.elements(dy).flat]
         values = [value for y in outputs for value in arithmetic.elements(y).flat]
-        return Evaluation(arithmetic.context.fdot(self._dy[bits], values), seen.ties)
+        return Evaluation(arithmetic.context.fdot(self._dy[bits], values), seen), outputs
 
     def _arithmetic(self, bits: int) -> Multiprecision:
         size = sum(x.size for x in (*self.point.values.values(), *self.point.outputs))

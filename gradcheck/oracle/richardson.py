@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradcheck.layer import Array
-from gradcheck.oracle import native
-from gradcheck.oracle.point import NO_SLOPE, Claim, Direction, Oracle, Point, Slope, dot
-from gradcheck.spec.dtypes import coarsest, epsilon
+from gradcheck.model import running, tolerances
+from gradcheck.model.dtypes import coarsest, epsilon
+from gradcheck.model.layer import Array
+from gradcheck.model.tolerances import precision_of
+from gradcheck.model.vectors import Direction, dot
+from gradcheck.oracle.point import Differentiator, Point
+from gradcheck.oracle.slope import NO_SLOPE, Claim, Slope
 
 HALVINGS = 70
-CONVERGED = 1e-3
-NEAR = 0.05  # longer steps alone may jump over whatever the backward sees
 
 
 class Estimate(NamedTuple):
@@ -48,7 +49,7 @@ class Extrapolation:
         return Estimate(row[-1], max(self.changes[-2:]))  # one small change may be luck
 
 
-class Richardson(Oracle):
+class Richardson(Differentiator):
     name = "richardson"
 
     def __init__(self, point: Point) -> None:
@@ -56,9 +57,9 @@ class Richardson(Oracle):
         # Many low-precision forwards also take float64, which makes far better differences.
         self._example = point.example
         wide = replace(point.example, inputs={**point.example.inputs, **point.values})
-        outputs = native.try_forward(point.layer, wide)
+        outputs = running.try_forward(point.layer, wide)
         if outputs is None or not self._resembles_native(outputs):
-            outputs = native.try_forward(point.layer, point.example) or point.outputs
+            outputs = running.try_forward(point.layer, point.example) or point.outputs
         else:
             self._example = wide
         self.outputs = [np.asarray(y, float) for y in outputs]
@@ -69,39 +70,34 @@ class Richardson(Oracle):
     def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
         if inward:
             return NO_SLOPE
-        converged: list[Level] = []
+        margin, converged = tolerances.MARGIN, list[Level]()
         for level in self._levels(direction, claim):
-            central, gap, noise, _ = level
+            central, gap, noise, reach = level
             scale = max(claim.size, abs(central.value), abs(gap.value))
-            if central.error > max(CONVERGED * scale, 16 * noise):
+            rounding = margin**2 * noise  # extrapolation amplifies the noise
+            if central.error > max(tolerances.CONVERGED * scale, rounding):
                 continue
             converged.append(level)
+            floor = max(precision_of(np.dtype(float)).stability * scale, rounding / 2)
             least = min(earlier.central.error for earlier in converged)
-            at_its_best = central.error <= min(max(1e-12 * scale, 8 * noise), 4 * least)
-            if at_its_best and abs(central.value - claim.value) <= 2 * central.error:
+            is_at_its_best = central.error <= min(floor, margin * least)
+            if is_at_its_best and abs(central.value - claim.value) <= 2 * central.error:
                 return Slope(central.value, central.value, central.error)
-            if abs(gap.value) > 100 * gap.error:
+            if abs(gap.value) > tolerances.DWARFS * gap.error:
                 return _slope(central, gap)
-            if noise > scale * (CONVERGED if level.reach < NEAR / 100 else 1):
+            is_short = reach * tolerances.DWARFS < tolerances.NEAR
+            if noise > scale * (tolerances.CONVERGED if is_short else 1):
                 break
-        if not (converged := [level for level in converged if level.reach <= NEAR]):
-            return NO_SLOPE
-        central = min((level.central for level in converged), key=lambda e: e.error)
-        gap = min((level.gap for level in converged), key=lambda e: e.error)
-        if gap.error > max(0.1 * abs(central.value), 64 * central.error):
-            return NO_SLOPE  # the two sides never settled, as at a pole
-        # Steps that converge on different values reveal a feature narrower than the larger one.
-        discord = max(abs(c.value - central.value) - 4 * c.error for c, *_ in converged)
-        return _slope(central._replace(error=max(central.error, discord)), gap)
+        return _best([level for level in converged if level.reach <= tolerances.NEAR])
 
     def bears_out(self, direction: Direction, claim: Claim, within: float) -> bool:
         """Whether steps of ordinary size see a smooth function with the slope claimed."""
         for central, gap, noise, reach in self._levels(direction, claim):
-            miss = abs(central.value - claim.value)
-            if noise > within or (reach <= NEAR and miss > within + 4 * central.error):
+            miss = abs(central.value - claim.value) - tolerances.MARGIN * central.error
+            if noise > within or (reach <= tolerances.NEAR and miss > within):
                 break
-            if reach <= NEAR and central.error <= within:
-                return abs(gap.value) <= 1e-6 * claim.size + gap.error
+            if reach <= tolerances.NEAR and central.error <= within:
+                return abs(gap.value) <= tolerances.CLEAR_KINK * claim.size + gap.error
         return False
 
     def _levels(self, direction: Direction, claim: Claim) -> Iterator[Level]:
@@ -150,12 +146,25 @@ class Richardson(Oracle):
         point = self.point
         return point.fits(outputs) and (
             point.weigh(np.asarray(y, float) - y0 for y, y0 in zip(outputs, point.outputs))
-            <= 0.1 * point.output_size
+            <= tolerances.BLIND * point.output_size
         )
 
 
+def _best(levels: list[Level]) -> Slope:
+    """The slope that these converged levels agree on."""
+    if not levels:
+        return NO_SLOPE
+    central = min((level.central for level in levels), key=lambda estimate: estimate.error)
+    gap = min((level.gap for level in levels), key=lambda estimate: estimate.error)
+    if gap.error > max(tolerances.BLIND * abs(central.value), tolerances.DWARFS * central.error):
+        return NO_SLOPE  # the two sides never settled, as at a pole
+    # Steps that converge on different values reveal a feature narrower than the larger one.
+    discord = max(abs(c.value - central.value) - tolerances.MARGIN * c.error for c, *_ in levels)
+    return _slope(central._replace(error=max(central.error, discord)), gap)
+
+
 def _slope(central: Estimate, gap: Estimate) -> Slope:
-    half_gap = gap.value / 2 if abs(gap.value) > 4 * gap.error else 0.0
+    half_gap = gap.value / 2 if abs(gap.value) > tolerances.MARGIN * gap.error else 0.0
     return Slope(central.value - half_gap, central.value + half_gap, central.error + gap.error / 2)
 
 

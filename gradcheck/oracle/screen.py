@@ -1,21 +1,25 @@
-"""The complex step: a difference with no cancellation, at the speed of float64.
+"""The screen: slopes from dual numbers, at the speed of float64.
 
 It rounds as much as the layer does, so it may let clear agreement through but never accuse.
 """
 
-from gradcheck.layer import Array
-from gradcheck.oracle.point import Claim, Direction, Oracle, Slope, dot, negated
-from gradcheck.precise import ComplexStep
+import sys
 
-SAME = 1e-14
+from gradcheck.model import tolerances
+from gradcheck.model.layer import Array
+from gradcheck.model.vectors import Direction, dot, negated
+from gradcheck.oracle.point import Differentiator
+from gradcheck.oracle.slope import Claim, Slope
+from gradcheck.precise import Dual
 
 
-class Screen(Oracle):
+class Screen(Differentiator):
     name = "complex-step"
 
     def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
         right, split_ties = self._one_sided(direction)
-        if inward or not split_ties or abs(right - claim.value) <= SAME * claim.size:
+        agrees = abs(right - claim.value) <= tolerances.DWARFS * sys.float_info.epsilon * claim.size
+        if inward or not split_ties or agrees:
             return Slope(right, right, split_ties=split_ties)
         left, split_backwards = self._one_sided(negated(direction))
         return Slope(-left, right, split_ties=max(split_ties, split_backwards))
@@ -29,7 +33,7 @@ class Screen(Oracle):
         return sum(map(dot, self.point.dy, tangents)), split_ties
 
     def _tangents(self, direction: Direction) -> tuple[list[Array], int]:
-        arithmetic = ComplexStep()
+        arithmetic = Dual()
         outputs, seen = self.point.run_lifted(arithmetic, direction)
         self.outputs = [arithmetic.lower(y) for y in outputs]
         self.coarsest = seen.coarsest

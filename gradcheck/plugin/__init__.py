@@ -66,7 +66,7 @@ def pytest_collect_file(
 def pytest_pycollect_makeitem(
     collector: pytest.Module | pytest.Class, name: str, obj: object
 ) -> pytest.Item | None:
-    if "gradcheck.spec" not in sys.modules:  # then no Spec exists
+    if "gradcheck.model.spec" not in sys.modules:  # then no Spec exists
         return None
     from gradcheck.plugin.items import item_for
 

@@ -14,10 +14,9 @@ from gradcheck.api import audit
 from gradcheck.discover import Config, Source, find, load_config, modules
 from gradcheck.discover.loading import load
 from gradcheck.discover.sources import SKIPPED_FILES
-from gradcheck.errors import GradientError, UsageError
-from gradcheck.render import text
-from gradcheck.report import Report
-from gradcheck.spec import Spec
+from gradcheck.errors import UsageError
+from gradcheck.model.spec import Spec
+from gradcheck.report import GradientError, Report, text
 
 ParameterSet = type(pytest.param())
 SETTINGS = pytest.StashKey[Config]()

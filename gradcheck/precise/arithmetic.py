@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gradcheck.layer import Array
+from gradcheck.model.layer import Array
 from gradcheck.precise.array import FLOAT64, Lifted, LiftedArray, Origin, operand
 from gradcheck.precise.table import Rule
 
@@ -44,6 +44,10 @@ class Arithmetic(ABC):
         if x.arithmetic is self or x.arithmetic == self:
             return x.data
         return self.encode(x.__array__())
+
+    def combine(self, ufunc: np.ufunc, operands: list[Array]) -> Any:
+        """Add, subtract or negate, which NumPy can do on the data as it is."""
+        return ufunc(*operands)
 
     @abstractmethod
     def encode(self, values: Array) -> Array:

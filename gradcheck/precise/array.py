@@ -3,13 +3,13 @@
 import functools
 import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradcheck.layer import Array
+from gradcheck.model.layer import Array
 from gradcheck.precise import bytecode
 from gradcheck.precise.table import OPERATIONS, Rule, call, name_of
 from gradcheck.precise.watch import active, leak, note_precision, note_work, unsupported
@@ -291,3 +291,8 @@ def _on_constants(
         return value.__array__() if isinstance(value, Lifted) else value
 
     return function(*native(args), **{key: native(value) for key, value in options.items()})
+
+
+def is_precise(values: Iterable[Any]) -> bool:
+    """Whether these are the values of a precise run."""
+    return any(isinstance(value, Lifted) for value in values)

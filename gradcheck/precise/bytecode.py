@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.spec.dtypes import is_real
+from gradcheck.model.dtypes import is_real
 
 
 def is_formatting(frame: FrameType) -> bool:

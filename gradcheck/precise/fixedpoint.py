@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from mpmath import libmp
 
-from gradcheck.layer import Array
+from gradcheck.model.layer import Array
 from gradcheck.precise.table import Rule
 
 LIMB = 16  # bits; float64 adds 2**21 products of two limbs without rounding

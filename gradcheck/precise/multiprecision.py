@@ -10,7 +10,7 @@ import mpmath
 import numpy as np
 from mpmath import libmp
 
-from gradcheck.layer import Array
+from gradcheck.model.layer import Array
 from gradcheck.precise import fixedpoint
 from gradcheck.precise.arithmetic import Arithmetic
 from gradcheck.precise.array import FLOAT64, Lifted, operand

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradcheck.spec.dtypes import epsilon
+from gradcheck.model.dtypes import epsilon
 
 if TYPE_CHECKING:
     from gradcheck.precise.arithmetic import Arithmetic
@@ -33,14 +33,14 @@ class OverBudget(Leak):
 @dataclass(slots=True)
 class Observations:
     coarsest: np.dtype[Any] | None = None  # of the dtypes below float64 that held a lifted value
-    coarsest_at: str = ""
     ties: int = 0  # pairs of compared values that were exactly equal
     split_ties: int = 0  # pairs with equal values but different tangents
 
 
 @dataclass(slots=True)
-class Run:
+class PreciseRun:
     arithmetic: "Arithmetic"
+    frame: FrameType  # the one that started it
     budget: float  # the numbers that it may still compute, counted in large arrays only
     observations: Observations = field(default_factory=Observations)
     leak: Leak | None = None  # the first, kept in case the user's code swallows it
@@ -48,7 +48,7 @@ class Run:
     nonlinear_steps: int = 0
 
 
-RUN: ContextVar[Run | None] = ContextVar("run", default=None)
+RUN: ContextVar[PreciseRun | None] = ContextVar("run", default=None)
 
 
 def active() -> "Arithmetic | None":
@@ -91,7 +91,7 @@ def note_precision(dtype: np.dtype[Any]) -> None:
     if epsilon(dtype) > (
         sys.float_info.epsilon if seen.coarsest is None else epsilon(seen.coarsest)
     ):
-        seen.coarsest, seen.coarsest_at = real_dtype(dtype), _user_line(_stack())
+        seen.coarsest = real_dtype(dtype)
 
 
 @functools.cache
@@ -113,9 +113,9 @@ def _is_user_module(name: str, file: str | None) -> bool:
 
 def _stack() -> list[FrameType]:
     """The frames inside the active run, innermost first."""
-    frames = []
+    frames, run = [], RUN.get()
     frame = sys._getframe().f_back
-    while frame and frame.f_globals.get("__name__") != "gradcheck.precise.interpreter":
+    while frame and not (run and frame is run.frame):
         frames.append(frame)
         frame = frame.f_back
     return frames

@@ -9,9 +9,9 @@ from textwrap import fill
 
 import numpy as np
 
-from gradcheck.layer import Array
+from gradcheck.model.layer import Array
 from gradcheck.reference.flow import DECADES, Flow, Twins, trend
-from gradcheck.render.text import WIDTH
+from gradcheck.report.text import WIDTH
 
 ROWS = 11
 BAR_WIDTH = 14

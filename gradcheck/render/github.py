@@ -5,9 +5,10 @@ import secrets
 
 import click
 
-from gradcheck.render import summary, terminal, text
-from gradcheck.render.values import one_line, printable
-from gradcheck.results import Result, Run
+from gradcheck.render import summary, terminal
+from gradcheck.report import text
+from gradcheck.report.results import Result, Run
+from gradcheck.report.values import one_line, printable
 
 MESSAGE_ESCAPES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 PROPERTY_ESCAPES = MESSAGE_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})

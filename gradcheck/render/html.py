@@ -7,11 +7,11 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from gradcheck.layer import Array
-from gradcheck.render import summary, text
-from gradcheck.render.values import one_line, printable, told_apart
-from gradcheck.report import Mismatch
-from gradcheck.results import Result, Run
+from gradcheck.model.layer import Array
+from gradcheck.render import summary
+from gradcheck.report import Mismatch, text
+from gradcheck.report.results import Result, Run
+from gradcheck.report.values import one_line, printable, told_apart
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 MOST_CELLS = 48  # along each side of a map; beyond that, a cell stands for a block of entries

@@ -1,13 +1,10 @@
 """A run as JSON. docs/reports.md describes each field."""
 
-import json
-import math
-import sys
 from typing import Any
 
-from gradcheck.codec import encode_example, encode_value
+from gradcheck.model.codec import dumps, encode_example, encode_value, finite
 from gradcheck.report import Diagnosis, Mismatch
-from gradcheck.results import Result, Run
+from gradcheck.report.results import Result, Run
 
 SCHEMA = 1
 
@@ -22,24 +19,6 @@ def render(run: Run) -> str:
             "interrupted": run.interrupted,
         }
     )
-
-
-def dumps(data: Any, indent: str = "") -> str:
-    """Strict JSON with one key a line, but a list of plain values kept on one."""
-    inner = indent + "  "
-    if isinstance(data, dict) and data:
-        lines = [f"{inner}{json.dumps(key)}: {dumps(item, inner)}" for key, item in data.items()]
-        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-    if isinstance(data, list) and any(isinstance(item, dict) for item in data):
-        return "[\n" + ",\n".join(inner + dumps(item, inner) for item in data) + f"\n{indent}]"
-    return json.dumps(data, allow_nan=False)
-
-
-def finite(figure: float | None) -> float | None:
-    """JSON has no infinity, so the largest double stands for it, and still compares as a number."""
-    if figure is None:
-        return None
-    return float(figure) if math.isfinite(figure) else sys.float_info.max
 
 
 def _result(result: Result) -> dict[str, Any]:

@@ -3,9 +3,10 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from gradcheck.render import summary, text
-from gradcheck.render.values import one_line, printable
-from gradcheck.results import Outcome, Run
+from gradcheck.render import summary
+from gradcheck.report import text
+from gradcheck.report.results import Outcome, Run
+from gradcheck.report.values import one_line, printable
 
 # An undecided layer is no pass, and CI would show a skipped one as green.
 TAGS: dict[Outcome, str] = {"failed": "failure", "undecided": "error", "excused": "skipped"}

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 
-from gradcheck.render import json, text
-from gradcheck.render.values import counted, one_line
+from gradcheck.model.codec import dumps
+from gradcheck.render import json
+from gradcheck.report import text
+from gradcheck.report.values import counted, one_line
 
 
 def as_text(layers: Mapping[str, str]) -> str:
@@ -12,7 +14,7 @@ def as_text(layers: Mapping[str, str]) -> str:
 
 
 def as_json(layers: Mapping[str, str], errors: Mapping[str, str]) -> str:
-    return json.dumps(
+    return dumps(
         {
             "schema": json.SCHEMA,
             "layers": [{"name": name, "description": about} for name, about in layers.items()],

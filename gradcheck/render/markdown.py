@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from gradcheck.render import summary
-from gradcheck.render.values import one_line, printable
-from gradcheck.results import Run
+from gradcheck.report.results import Run
+from gradcheck.report.values import one_line, printable
 
 
 def render(run: Run) -> str:

@@ -2,10 +2,9 @@
 
 from collections import Counter
 
-from gradcheck.render import text
-from gradcheck.render.values import one_line
-from gradcheck.report import WORST_FIRST, relative
-from gradcheck.results import Result, Run
+from gradcheck.report import WORST_FIRST, text
+from gradcheck.report.results import Result, Run
+from gradcheck.report.values import one_line, relative
 
 COLUMNS = ("verdict", "error", "detects", "examples", "method", "layer")
 

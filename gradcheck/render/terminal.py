@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import click
 
-from gradcheck.render import summary, text
-from gradcheck.render.values import one_line
-from gradcheck.results import Outcome, Result, Run
+from gradcheck.render import summary
+from gradcheck.report import text
+from gradcheck.report.results import Outcome, Result, Run
+from gradcheck.report.values import one_line
 
 COLOURS: dict[Outcome, str] = {
     "failed": "red",

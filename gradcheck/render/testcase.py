@@ -3,10 +3,9 @@
 import pprint
 import textwrap
 
-from gradcheck.codec import encode_example
-from gradcheck.example import Example
-from gradcheck.render import text
-from gradcheck.report import Report
+from gradcheck.model.codec import encode_example
+from gradcheck.model.example import Example
+from gradcheck.report import Report, text
 
 TEMPLATE = """\
 # Saved by gradcheck. This test fails until the fault is fixed, and then guards against its return.

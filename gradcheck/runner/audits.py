@@ -12,10 +12,10 @@ from typing import Generic, TypeVar
 
 from gradcheck.discover import Config, Source, modules
 from gradcheck.errors import UsageError
-from gradcheck.example import Example
+from gradcheck.model.example import Example
 from gradcheck.report import Report
-from gradcheck.results import Result, Run, outcome_of
-from gradcheck.runner.schedule import Finished, Surveyed, Task, run
+from gradcheck.report.results import Result, Run, outcome_of
+from gradcheck.runner.schedule import Finished, Imported, Task, run
 from gradcheck.runner.tasks import audit_layer
 from gradcheck.runner.worker import Limits
 from gradcheck.saving import target_of
@@ -49,7 +49,7 @@ class Plan:
 
 
 @dataclass
-class Harvest(Generic[T]):
+class Answers(Generic[T]):
     """What came back from the workers."""
 
     finished: dict[str, Finished[T]] = field(default_factory=dict)
@@ -64,36 +64,36 @@ def audit_layers(
 ) -> tuple[Run, dict[str, Source]]:
     """The run, and where each layer was found."""
     task = partial(audit_layer, config=plan.config, seed=plan.seed, max_examples=plan.max_examples)
-    harvest = harvest_layers(plan, lambda name: partial(task, replay=replay.get(name, ())), watch)
-    results = [_result(finished, plan) for finished in harvest.finished.values()]
-    sources = {name: finished.source for name, finished in harvest.finished.items()}
-    is_empty = not (results or harvest.errors or harvest.elsewhere or harvest.interrupted)
+    answers = run_on_layers(plan, lambda name: partial(task, replay=replay.get(name, ())), watch)
+    results = [_result(finished, plan) for finished in answers.finished.values()]
+    sources = {name: finished.source for name, finished in answers.finished.items()}
+    is_empty = not (results or answers.errors or answers.elsewhere or answers.interrupted)
     notes = [NOTHING_FOUND] if is_empty else []
-    errors, elsewhere = harvest.errors, harvest.elsewhere
-    return Run(results, errors, notes, elsewhere, harvest.interrupted, harvest.seconds), sources
+    errors, elsewhere = answers.errors, answers.elsewhere
+    return Run(results, errors, notes, elsewhere, answers.interrupted, answers.seconds), sources
 
 
-def harvest_layers(
+def run_on_layers(
     plan: Plan, task_for: Callable[[str], Task[T] | None], watch: Watcher
-) -> Harvest[T]:
+) -> Answers[T]:
     """Run a task on each layer of the plan that has one. Ctrl-C keeps what is done."""
 
     def selected(name: str) -> Task[T] | None:
         return task_for(name) if plan.is_in_shard(name) and not plan.config.excludes(name) else None
 
     sources, clashes = _sources(plan)
-    harvest, start, total = Harvest[T](errors=clashes), time.monotonic(), 0
+    answers, start, total = Answers[T](errors=clashes), time.monotonic(), 0
     try:
         with closing(run(sources, selected, plan.jobs, plan.limits)) as events:
             for event in events:
-                _note(event, harvest, plan)
-                total += event.taken if isinstance(event, Surveyed) else 0
-                watch(len(harvest.finished), total)
+                _note(event, answers, plan)
+                total += event.taken if isinstance(event, Imported) else 0
+                watch(len(answers.finished), total)
     except KeyboardInterrupt:
-        harvest.interrupted = True
-    finished, errors = sorted(harvest.finished.items()), sorted(harvest.errors.items())
+        answers.interrupted = True
+    finished, errors = sorted(answers.finished.items()), sorted(answers.errors.items())
     seconds = time.monotonic() - start
-    return replace(harvest, finished=dict(finished), errors=dict(errors), seconds=seconds)
+    return replace(answers, finished=dict(finished), errors=dict(errors), seconds=seconds)
 
 
 def _sources(plan: Plan) -> tuple[list[Source], dict[str, str]]:
@@ -110,16 +110,16 @@ def _sources(plan: Plan) -> tuple[list[Source], dict[str, str]]:
     return [source for source in sources if str(source.path) not in errors], errors
 
 
-def _note(event: Surveyed | Finished[T], harvest: Harvest[T], plan: Plan) -> None:
-    if isinstance(event, Surveyed):
-        harvest.elsewhere += sum(not plan.config.excludes(n) for n in event.names) - event.taken
+def _note(event: Imported | Finished[T], answers: Answers[T], plan: Plan) -> None:
+    if isinstance(event, Imported):
+        answers.elsewhere += sum(not plan.config.excludes(n) for n in event.names) - event.taken
         if event.error:
             name = ":".join(filter(None, [event.source.label, event.source.attribute]))
-            harvest.errors[name] = event.error
+            answers.errors[name] = event.error
     elif isinstance(event.answer, UsageError):
-        harvest.errors[event.name] = f"{event.name}: {event.answer}"
+        answers.errors[event.name] = f"{event.name}: {event.answer}"
     else:
-        harvest.finished[event.name] = event
+        answers.finished[event.name] = event
 
 
 def _result(finished: Finished[Report], plan: Plan) -> Result:

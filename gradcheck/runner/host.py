@@ -40,12 +40,12 @@ class Lost(Exception):
     """A task gave no answer. The message says what became of it."""
 
 
-class Module(NamedTuple):
+class Contents(NamedTuple):
     names: list[str]
     can_fork: bool
 
 
-def prepare(scratch: str) -> None:
+def isolate(scratch: str) -> None:
     """Cut this process off from the terminal, and from its parent's process group."""
     if sys.platform != "win32":
         import resource
@@ -63,17 +63,17 @@ def prepare(scratch: str) -> None:
     multiprocessing.current_process().daemon = False  # or it may start no process of its own
 
 
-def load(source: Source) -> Module:
+def load(source: Source) -> Contents:
     # Constants that a module draws as it loads must be the same in every worker and every run.
     random.seed(0)
     np.random.seed(0)
     _layers.update({found.name: found for found in find(source)})
     for framework in [name for name in ("torch", "jax") if _layers and name in sys.modules]:
         with suppress(Exception):  # only a head start for the forks: an audit reports the cause
-            import_module(f"gradcheck.frameworks.{framework}")
+            import_module(f"gradcheck.layers.{framework}")
     gc.freeze()  # a collection in a fork would otherwise copy every page
     # A fork has none of its parent's threads, so a runtime that started some would hang in it.
-    return Module(list(_layers), CAN_FORK and psutil.Process().num_threads() == 1)
+    return Contents(list(_layers), CAN_FORK and psutil.Process().num_threads() == 1)
 
 
 def perform(task: Callable[[Found], T], name: str) -> T:

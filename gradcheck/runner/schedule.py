@@ -21,7 +21,7 @@ Task: TypeAlias = Callable[[Found], T]  # runs in a worker, so it and its answer
 
 
 @dataclass(frozen=True)
-class Surveyed:
+class Imported:
     """A module was imported, or failed to be."""
 
     source: Source
@@ -40,7 +40,7 @@ class Finished(Generic[T]):
 
 def run(
     sources: Sequence[Source], task_for: Callable[[str], Task[T] | None], jobs: int, limits: Limits
-) -> Generator[Surveyed | Finished[T], None, None]:
+) -> Generator[Imported | Finished[T], None, None]:
     """Run a task on each layer that has one. Closing the generator ends every worker."""
     with closing(_Schedule(task_for, jobs, limits)) as schedule:
         yield from schedule.events(sources)
@@ -52,13 +52,13 @@ class _Schedule(Generic[T]):
     def __init__(self, task_for: Callable[[str], Task[T] | None], jobs: int, limits: Limits):
         self._task_for, self._jobs, self._limits = task_for, jobs, limits
         self._threads = ThreadPoolExecutor(jobs)
-        self._events: SimpleQueue[Surveyed | Finished[T] | Future[None]] = SimpleQueue()
+        self._events: SimpleQueue[Imported | Finished[T] | Future[None]] = SimpleQueue()
         self._stop = threading.Event()
         self._lock = threading.Lock()
         self._seen: set[str] = set()
         self._unfinished = 0
 
-    def events(self, sources: Sequence[Source]) -> Iterator[Surveyed | Finished[T]]:
+    def events(self, sources: Sequence[Source]) -> Iterator[Imported | Finished[T]]:
         for source in sources:
             self._submit(self._lead, source)
         while self._unfinished:
@@ -88,13 +88,13 @@ class _Schedule(Generic[T]):
             names = worker.start()
         except (UsageError, Lost) as error:
             cause = f"{source.label} does not import: {error}." if type(error) is Lost else error
-            self._events.put(Surveyed(source, error=str(cause)))
+            self._events.put(Imported(source, error=str(cause)))
             return
         with self._lock:  # two targets may name one layer
             fresh = [name for name in names if name not in self._seen]
             self._seen.update(fresh)
         queue = deque((name, task) for name in fresh if (task := self._task_for(name)))
-        self._events.put(Surveyed(source, fresh, len(queue)))
+        self._events.put(Imported(source, fresh, len(queue)))
         for _ in range(min(self._jobs, len(queue)) - 1):
             self._submit(self._drain, source, queue)
         self._drain(source, worker, queue)

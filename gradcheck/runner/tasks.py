@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import gradcheck.engine.auditing  # noqa: F401 - loaded once here, and not again in every fork
-from gradcheck.codec import decode_example, encode_example
+# Loaded once here, and not again in every fork.
+import gradcheck.engine.auditing
+import gradcheck.infer  # noqa: F401
 from gradcheck.discover import Config, Found
-from gradcheck.engine import audit_spec
-from gradcheck.example import Example
+from gradcheck.model.codec import decode_example, encode_example
+from gradcheck.model.example import Example
+from gradcheck.pipeline import audit_spec
 from gradcheck.report import Report
 
 

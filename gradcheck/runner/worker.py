@@ -45,7 +45,7 @@ class Worker:
         with _starting:
             self._scratch = TemporaryDirectory(prefix="gradcheck-", ignore_cleanup_errors=True)
             self._pool = pebble.ProcessPool(
-                1, initializer=host.prepare, initargs=[self._scratch.name], context=host.CONTEXT
+                1, initializer=host.isolate, initargs=[self._scratch.name], context=host.CONTEXT
             )
             self._process = psutil.Process(self._pool.schedule(os.getpid).result())
         names, self._can_fork = self._call(host.guarded, host.load, self._source)

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from numbers import Integral
 
 from gradcheck.errors import UsageError
-from gradcheck.layer import Inputs, Problem
-from gradcheck.spec.declarations import Derived, Floats, Indices, OneHot, is_strategy
-from gradcheck.spec.dims import axes_in, ends_of, length
+from gradcheck.model.declarations import Derived, Floats, Indices, OneHot, is_strategy
+from gradcheck.model.dims import axes_in, ends_of, length
+from gradcheck.model.layer import Inputs
+from gradcheck.model.problem import Problem
 
 SHORT = 7  # a wish up to this counts from the least length, so that it leaves room for a kernel
 

@@ -2,47 +2,41 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
 from gradcheck.errors import UsageError
-from gradcheck.example import Example, Layout
-from gradcheck.judge.directions import upstream
-from gradcheck.judge.trial import FORWARD_RAISED, Stopped
-from gradcheck.layer import Array, Inputs, Problem
-from gradcheck.oracle import native
+from gradcheck.judge.finding import Aside
+from gradcheck.judge.native import Stopped
+from gradcheck.model import running
+from gradcheck.model.declarations import Derived, Floats, Indices, OneHot, Structured
+from gradcheck.model.dims import length
+from gradcheck.model.dtypes import limits
+from gradcheck.model.example import Example
+from gradcheck.model.layer import Array, Inputs
+from gradcheck.model.problem import Problem
+from gradcheck.model.upstream import upstream_for
 from gradcheck.search.axes import Axes
 from gradcheck.search.drawing import sample
 from gradcheck.search.limits import refuse_if_too_large
-from gradcheck.spec.declarations import Derived, Floats, Indices, OneHot, Structured
-from gradcheck.spec.dims import length
-from gradcheck.spec.dtypes import limits
+from gradcheck.search.literals import numbers_in
+from gradcheck.strategies.recipes import Recipe
 from gradcheck.strategies.values import fill
 
 PLAIN = {"generic", "ascending"}
 PARAMETER = Floats((), -4, 4)  # the range that a layer's own parameters are drawn from
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """The structure of an example. Its seed fills in the values."""
-
-    seed: int
-    lengths: Mapping[str, int]  # as wished, before their bounds apply
-    regimes: Sequence[str] = ("generic",)  # of each float array in turn, cyclically
-    options: Inputs = field(default_factory=dict)  # what the strategies drew
-    layouts: Sequence[Layout | None] = (None,)  # of dy and then of each float array, cyclically
-    echo: bool = False  # whether the arrays share values with the first
-
-
 class Builder:
-    def __init__(self, problem: Problem, landmarks: Sequence[float] = ()) -> None:
+    """Makes the concrete examples of one problem."""
+
+    def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.axes = Axes(problem)
-        self.landmarks = landmarks
+        self.literals = numbers_in(*problem.sources)
         self.elements = 6000  # long axes are shortened to keep an example about this small
         self.strategies = {
             k: v for k, v in problem.inputs.items() if isinstance(v, st.SearchStrategy)
@@ -59,21 +53,25 @@ class Builder:
         refuse_if_too_large(self.axes.elements(sizes))
         inputs = {**self.problem.inputs, **recipe.options}
         numbers = [v for v in inputs.values() if isinstance(v, int | float) and 0 < abs(v) <= 1e3]
-        filler = _Filler(recipe, sorted({*self.landmarks, *map(abs, numbers)}))
-        example = Example(inputs, sizes=sizes, mode=self.problem.mode, seed=recipe.seed)
+        filler = _Filler(recipe, sorted({*self.literals, *map(abs, numbers)}))
+        example = Example(
+            inputs,
+            sizes=sizes,
+            mode=str(self.problem.mode),
+            seed=recipe.seed,
+            upstream=recipe.upstream,
+        )
         try:
             for name, declared in self.problem.inputs.items():
                 if isinstance(declared, Floats | Indices | OneHot):
                     inputs[name] = filler.array(declared, sizes)
             self._derive(inputs, sizes)
-            native.seed_generators(recipe.seed)
+            running.seed_generators(recipe.seed)
             held = self.problem.layer.parameters(inputs)
         except UsageError:
             raise
         except Exception as failure:
-            raise Stopped(
-                "inconclusive", FORWARD_RAISED, example, native.describe(failure)
-            ) from None
+            raise Stopped(example, Aside.FORWARD_RAISED, reason=running.describe(failure)) from None
         parameters = tuple(name for name in held if name not in inputs)
         for name in parameters:
             inputs[name] = filler.floats(
@@ -130,7 +128,9 @@ class Builder:
         wishes = {**example.sizes, **(lengths or {})}
         sizes = self.axes.resolve(wishes, {**self.problem.inputs, **chosen}, exact=True)
         try:
-            blank = self.at_sizes(Recipe(example.seed, sizes, options=chosen), sizes)
+            blank = self.at_sizes(
+                Recipe(example.seed, sizes, options=chosen, upstream=example.upstream), sizes
+            )
         except Stopped:
             return None
         blank = self._legible(blank)
@@ -143,12 +143,12 @@ class Builder:
             if name in indices:
                 kept[name] = kept[name] % length(indices[name].below, sizes)
         altered = self.with_values(replace(blank, layouts=example.layouts), kept)
-        if altered and example.dy and (outputs := native.try_forward(self.problem.layer, altered)):
+        if altered and example.dy and (outputs := running.try_forward(self.problem.layer, altered)):
             dy = (
                 _overlaid(
                     new, old, [max(m - n, 0) * bool(skip) for m, n in zip(old.shape, new.shape)]
                 )
-                for new, old in zip(upstream(outputs, example.seed), example.dy)
+                for new, old in zip(upstream_for(outputs, example), example.dy)
             )
             return replace(altered, dy=tuple(dy)) if len(outputs) == len(example.dy) else altered
         return altered
@@ -173,11 +173,11 @@ class Builder:
 class _Filler:
     """Fills the arrays of one example, each in the next regime of its recipe."""
 
-    def __init__(self, recipe: Recipe, landmarks: Sequence[float]) -> None:
+    def __init__(self, recipe: Recipe, literals: Sequence[float]) -> None:
         self.rng = np.random.default_rng(recipe.seed)
         self.regimes = itertools.cycle(recipe.regimes)
-        self.echo = recipe.echo
-        self.landmarks = landmarks
+        self.shares_values = recipe.shares_values
+        self.literals = literals
         self.first: Array | None = None
 
     def array(self, declared: Floats | Indices | OneHot, sizes: Mapping[str, int]) -> Array:
@@ -195,14 +195,14 @@ class _Filler:
 
     def floats(self, declared: Floats, shape: tuple[int, ...]) -> Array:
         low, high = _representable_span(declared)
-        values = fill(next(self.regimes), shape, self.rng, low, high, self.landmarks)
+        values = fill(next(self.regimes), shape, self.rng, low, high, self.literals)
         if self.first is None:
             self.first = values
-        elif self.echo and self.first.size:
-            echoed = np.resize(self.first, shape)
+        elif self.shares_values and self.first.size:
+            repeated = np.resize(self.first, shape)
             in_first_row = np.arange(values.size).reshape(shape) < (shape or (1,))[-1]
             shared = in_first_row | (self.rng.random(shape) < 0.3)
-            values = np.where(shared & (low <= echoed) & (echoed <= high), echoed, values)
+            values = np.where(shared & (low <= repeated) & (repeated <= high), repeated, values)
         return np.asarray(declared.constrain(values)).astype(declared.dtype, copy=False)
 
 

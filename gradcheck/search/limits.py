@@ -3,7 +3,7 @@
 import numpy as np
 
 from gradcheck.errors import UsageError
-from gradcheck.example import Example
+from gradcheck.model.example import Example
 
 CHEAP = 500  # mpmath can judge many such examples with no screen
 AFFORDABLE = 5000  # and a few of these

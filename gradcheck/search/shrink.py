@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from hypothesis import strategies as st
 
-from gradcheck.example import Example
 from gradcheck.judge.judge import Judge, Judgement
-from gradcheck.layer import Array
+from gradcheck.model.example import Example
+from gradcheck.model.layer import Array
+from gradcheck.model.vectors import joined, split_like
 from gradcheck.search.building import Builder
 from gradcheck.search.drawing import simplest
 from gradcheck.search.limits import elements
-from gradcheck.spec.trees import joined, split_like
 
 Place: TypeAlias = str | int  # the name of an input, or the index of a dy
 
@@ -23,6 +23,8 @@ LEGIBLE = 12  # entries of an array that are worth simplifying one by one
 
 
 class Shrinker:
+    """Makes a failing example smaller and plainer, for as long as it shows the same fault."""
+
     def __init__(self, judge: Judge, builder: Builder, failure: Judgement) -> None:
         self.judge, self.builder = judge, builder
         self.first = self.best = failure
@@ -110,14 +112,17 @@ class Shrinker:
         if example is None or self.budget <= 0:
             return None
         self.budget -= 1 + elements(example) / 1000
-        first = self.first
-        found = self.judge.again(example, first)
-        if found is None or (found.verdict, found.culprit) != (first.verdict, first.culprit):
-            return None
-        if first.error is None or found.error is None:
-            return found if first.error is found.error else None
-        # An epsilon guard must not shrink into a 100% error at zero, nor the reverse.
-        return found if first.error / 300 <= found.error <= first.error * 30 else None
+        found = self.judge.again(example, self.first)
+        return found if found and is_same_fault(self.first, found) else None
+
+
+def is_same_fault(first: Judgement, found: Judgement) -> bool:
+    """The size counts too: an epsilon guard must not shrink into a 100% error at zero."""
+    if (found.verdict, found.culprit) != (first.verdict, first.culprit):
+        return False
+    if first.error is None or found.error is None:
+        return first.error is found.error
+    return first.error / 300 <= found.error <= first.error * 30
 
 
 def _simpler(values: Array) -> Iterator[Array]:

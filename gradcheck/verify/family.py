@@ -9,22 +9,22 @@ from typing import Any, TypeAlias
 
 from hypothesis.strategies import SearchStrategy
 
-from gradcheck.oracle.native import preserved_state
+from gradcheck.engine.tally import merged
+from gradcheck.model.running import preserved_state
 from gradcheck.report import FAULTS, STRONGEST_FIRST, Report
-from gradcheck.results import PointReport
 from gradcheck.search.drawing import sample, simplest
 
 # From a case and a seed to reports that are named after the layer, the last layer first.
-Claim: TypeAlias = Callable[[Any, int], Iterator[Report]]
+Property: TypeAlias = Callable[[Any, int], Iterator[Report]]
 
 
 @dataclass(frozen=True)
 class Family:
     name: str
     percent: int  # of max_examples
-    variants: Sequence[SearchStrategy[Any]]  # take turns, so that a small budget reaches them all
-    claim: Claim
-    by_layer: Claim | None = None  # a slower form of the claim, which finds the layer at fault
+    strategies: Sequence[SearchStrategy[Any]]  # take turns, so that a small budget reaches them all
+    claim: Property
+    by_layer: Property | None = None  # a slower form of the claim, which finds the layer at fault
 
     def count(self, max_examples: int) -> int:
         return math.ceil(max_examples * self.percent / 100)
@@ -39,23 +39,23 @@ class Family:
         """Stops at the first network that fails."""
         reports = []
         with preserved_state():
-            for variant, case, case_seed in self._draw(self.count(max_examples), seed):
+            for strategy, case, case_seed in self._draw(self.count(max_examples), seed):
                 reports.append(_worst(self.claim(case, case_seed)))
                 if reports[-1].verdict in FAULTS:
-                    smaller = self._shrink(variant, case_seed) if shrink else None
+                    smaller = self._shrink(strategy, case_seed) if shrink else None
                     reports[-1] = self._locate(smaller or case, case_seed)
                     break
                 advance()
-        return PointReport.of(replace(_summary(reports), name=self.name, seed=seed))
+        return replace(_summary(reports), name=self.name, seed=seed, shrunk=False)
 
     def _draw(self, count: int, seed: int) -> Iterator[tuple[SearchStrategy[Any], Any, int]]:
-        for index, variant in enumerate(self.variants[:count]):
-            turns = range(seed * count + index, (seed + 1) * count, len(self.variants))
+        for index, strategy in enumerate(self.strategies[:count]):
+            turns = range(seed * count + index, (seed + 1) * count, len(self.strategies))
             # The first draw is always the smallest network, whose axes of 1 hide most slips.
-            for case, turn in zip(sample(variant, len(turns) + 1, turns[0])[1:], turns):
-                yield variant, case, turn
+            for case, turn in zip(sample(strategy, len(turns) + 1, turns[0])[1:], turns):
+                yield strategy, case, turn
 
-    def _shrink(self, variant: SearchStrategy[Any], seed: int) -> Any:
+    def _shrink(self, strategy: SearchStrategy[Any], seed: int) -> Any:
         """An architecture that has failed is not judged again for each seed that shrinks."""
         failing: dict[str, Any] = {}
 
@@ -65,7 +65,7 @@ class Family:
                 failing[key] = case
             return key in failing
 
-        smallest = simplest(variant, fails, seed)
+        smallest = simplest(strategy, fails, seed, shrinks=1000)
         return smallest and failing[_describe(smallest)]
 
     def _locate(self, case: Any, seed: int) -> Report:
@@ -88,21 +88,8 @@ def _worst(reports: Iterable[Report]) -> Report:
         if report.verdict in FAULTS and not report.set_aside:
             return report
         parts.append(report)
-    unjudged = [report for report in parts if report.verdict != "pass"]
-    return replace(unjudged[0], verdict="inconclusive") if unjudged else _merged(parts)
-
-
-def _merged(passes: Sequence[Report]) -> Report:
-    """The sensitivity is the median, since a dead or saturated network has no gradient to miss."""
-    weakest = max(passes, key=lambda report: STRONGEST_FIRST.index(report.method))
-    return Report(
-        "",
-        "pass",
-        weakest.method,
-        max(report.error or 0 for report in passes),
-        median_low(report.sensitivity or 1 for report in passes),
-        notes=() if weakest.method == STRONGEST_FIRST[0] else weakest.notes,
-    )
+    report = merged(parts, median_low)
+    return replace(report, verdict="inconclusive") if report.verdict in FAULTS else report
 
 
 def _summary(reports: Sequence[Report]) -> Report:
@@ -112,9 +99,11 @@ def _summary(reports: Sequence[Report]) -> Report:
     if reports[-1].verdict in FAULTS:
         summary = reports[-1]
     elif 2 * len(judged) > len(reports):
-        summary = _merged(judged)
+        # The median, since a dead or saturated network has no gradient to miss.
+        summary = merged(judged, median_low)
+        leaks = summary.notes if summary.method != STRONGEST_FIRST[0] else ()
         asides = (f"Set aside {count}: {why}." for why, count in set_aside.items())
-        summary = replace(summary, notes=(*summary.notes, *asides))
+        summary = replace(summary, notes=(*leaks, *asides))
     else:
         reason = f"only {len(judged)} of {len(reports)} networks could be judged"
         summary = Report("", "inconclusive", reason=reason)

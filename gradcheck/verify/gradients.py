@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gradcheck.engine import check_spec
-from gradcheck.layer import Array
+from gradcheck.model.layer import Array
+from gradcheck.model.spec import Spec
+from gradcheck.pipeline import check_spec
 from gradcheck.reference import Feedforward, Module, Network, Residual
 from gradcheck.report import Report
-from gradcheck.spec import Spec
 from gradcheck.strategies import FeedforwardCase, NetworkCase
 
 JUNCTION = "Each path is right alone. Look at their sum, and at what they share: x, dy or a cache."
 
 
-def judge(
+def check_pair(
     where: str,
     forward: Callable[..., Any],
     backward: Callable[..., Any],
@@ -90,7 +90,7 @@ def _judge_feedforward(where: str, case: FeedforwardCase, seed: int, first: int 
         return [dcost * gradient for gradient in gradients]
 
     inputs = {"x": x, **dict(zip(names, network.parameters().values()))}
-    return judge(where, forward, backward, inputs, seed)
+    return check_pair(where, forward, backward, inputs, seed)
 
 
 def _judge_layer(where: str, layer: Module, rest: Sequence[Module], x: Array, seed: int) -> Report:
@@ -104,4 +104,4 @@ def _judge_layer(where: str, layer: Module, rest: Sequence[Module], x: Array, se
         dx, gradients = network.backward(dy, network.forward(x.copy())[1])
         return [dx, *(gradients.get(f"0.{name}") for name in parameters)]
 
-    return judge(where, forward, backward, {"x": x, **layer.parameters()}, seed)
+    return check_pair(where, forward, backward, {"x": x, **layer.parameters()}, seed)

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradcheck.layer import Array
+from gradcheck.model.layer import Array
 from gradcheck.oracle.differences import Differences
-from gradcheck.precise import Interpreter, Multiprecision
+from gradcheck.precise import Multiprecision, Patcher
 from gradcheck.reference import Feedforward, Module, Network, Residual, Trace
 from gradcheck.report import Report
 from gradcheck.strategies import FeedforwardCase, NetworkCase
-from gradcheck.verify.gradients import judge, layer_inputs, tail
+from gradcheck.verify.gradients import check_pair, layer_inputs, tail
 
 R1_BITS = 256
 R1_TOLERANCE = 2.0**-200  # the two sides differ only in the order of their sums
@@ -50,7 +50,7 @@ def batch_is_mean_of_online(case: FeedforwardCase, seed: int) -> Iterator[Report
         online = [model.gradients(x[[i]], y[[i]])[1] for i in range(len(x))]
         return [dcost * sum(each[name] for each in online) / len(x) for name in parameters]
 
-    yield judge("", batch_cost, mean_of_online, network.parameters(), seed)
+    yield check_pair("", batch_cost, mean_of_online, network.parameters(), seed)
 
 
 def r1(case: NetworkCase, seed: int) -> Iterator[Report]:
@@ -77,7 +77,7 @@ def _delta_is_dC_dz(case: FeedforwardCase, l: int, seed: int) -> Report:
     from_z = after.with_parameters(
         after.parameters() | {"w0": np.eye(width), "b0": np.zeros(width)}
     )
-    return judge(
+    return check_pair(
         f"layer {l}, {network.activations[l]}",
         lambda z: from_z.evaluate(z, y),
         lambda dcost, z: dcost * from_z.trace(z, y).delta[0],
@@ -97,7 +97,7 @@ def _each_layer(
         def holding(varied: dict[str, Array]) -> Feedforward:
             return network.with_parameters(parameters | varied)
 
-        return judge(
+        return check_pair(
             f"layer {l}, {network.activations[l]}",
             lambda **varied: holding(varied).evaluate(x, y),
             lambda dcost, **varied: dcost * formula(holding(varied).trace(x, y), l),
@@ -126,11 +126,11 @@ def _r1_error(network: Network, x: Array) -> float:
         gap, size = (np.abs(arithmetic.lower(v)).max() for v in (sides[0] - sides[1], sides[1]))
         return float(gap / size)
 
-    return Interpreter().run(arithmetic, relative_gap, lambda: network(x))[0]
+    return Patcher().run(arithmetic, relative_gap, lambda: network(x))[0]
 
 
 def _judge_r2(where: str, network: Network, x: Array, seed: int) -> Report:
-    return judge(
+    return check_pair(
         where,
         lambda x: _input_plus_branches(network.layers, x),
         lambda dy, x: network.backward(dy, network.forward(x)[1])[0],

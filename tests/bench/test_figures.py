@@ -5,10 +5,9 @@ import json
 import pytest
 
 from gradcheck import UsageError
-from gradcheck.bench import saved
+from gradcheck.bench import render, saved
 from gradcheck.bench.comparison import compare
-from gradcheck.bench.results import Growth, Race, Run, Target
-from gradcheck.render import bench as render
+from gradcheck.bench.results import Goal, Growth, Race, Timings
 
 SIZES = [100, 200, 400, 800, 1600]
 
@@ -18,7 +17,7 @@ def growth(forward, backward, name="layer"):
 
 
 def run_of(seconds, yardstick=1.0):
-    return Run([Race("job", {"gradcheck": seconds, "torch": 100 * seconds})], yardstick)
+    return Timings([Race("job", {"gradcheck": seconds, "torch": 100 * seconds})], yardstick)
 
 
 @pytest.mark.parametrize(
@@ -26,10 +25,10 @@ def run_of(seconds, yardstick=1.0):
     [({"torch": 2.0}, True, "2x  met"), ({"torch": 1.9}, False, "MISSED"), ({}, None, "not run")],
 )
 def test_a_target_is_met_missed_or_not_run(peers, met, shown):
-    race = Race("job", {"gradcheck": 1.0, "jax": 9.0, **peers}, Target("torch", 2))
+    race = Race("job", {"gradcheck": 1.0, "jax": 9.0, **peers}, Goal("torch", 2))
     assert race.met is met
-    assert shown in render.as_text(Run([race], 1.0), {}, [])
-    assert json.loads(render.as_json(Run([race], 1.0), {}, []))["results"][0]["met"] is met
+    assert shown in render.as_text(Timings([race], 1.0), {}, [])
+    assert json.loads(render.as_json(Timings([race], 1.0), {}, []))["results"][0]["met"] is met
 
 
 @pytest.mark.parametrize(
@@ -39,7 +38,7 @@ def test_a_target_is_met_missed_or_not_run(peers, met, shown):
 def test_a_backward_that_outgrows_its_forward_stands_out(forward, backward, outgrows):
     result = growth(forward, backward)
     assert result.exponent(result.backward) == pytest.approx(backward)
-    assert ("GROWS FASTER" in render.as_text(Run([result], 1.0), {}, [])) == outgrows
+    assert ("GROWS FASTER" in render.as_text(Timings([result], 1.0), {}, [])) == outgrows
 
 
 def test_one_size_gives_no_exponent():
@@ -67,15 +66,15 @@ def test_only_a_lasting_slowdown_of_the_code_fails(runs, too_slow):
 
 
 def test_layers_are_compared_at_the_sizes_that_both_runs_reached():
-    slower = Run([Growth("layer", SIZES[:2], [1e-7, 2e-7], [3e-7, 6e-7])], 1.0)
-    changes = compare(Run([growth(1, 1)], 1.0), slower, None, rerun=None)
+    slower = Timings([Growth("layer", SIZES[:2], [1e-7, 2e-7], [3e-7, 6e-7])], 1.0)
+    changes = compare(Timings([growth(1, 1)], 1.0), slower, None, rerun=None)
     assert {c.part: round(c.factor, 9) for c in changes} == {"forward": 1, "backward": 3}
     assert not any(change.too_slow for change in changes)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_saved_run_reads_back(tmp_path, encoding):
-    run = Run([*run_of(2).results, growth(1, 2, "couche é")], 0.5)
+    run = Timings([*run_of(2).results, growth(1, 2, "couche é")], 0.5)
     path = tmp_path / "saved run.json"
     path.write_text(render.as_json(run, {}, []), encoding=encoding, newline="\r\n")
     assert [change.factor for change in compare(saved.load(path), run, 1, rerun=None)] == [1] * 3
@@ -93,12 +92,12 @@ def test_another_file_is_refused(tmp_path, text):
 @pytest.mark.parametrize("results", [run_of(1).results, [growth(1, 2, r"_a$\b$<c>")]])
 def test_plots_take_any_name(tmp_path, results):
     pytest.importorskip("matplotlib")
-    render.plot(Run(results, 1.0), tmp_path / "plot.svg")
+    render.plot(Timings(results, 1.0), tmp_path / "plot.svg")
     assert results[0].name[:3] in (tmp_path / "plot.svg").read_text()
 
 
 def test_the_longest_names_fit_80_columns():
     seconds = {"gradcheck": 123e-6, "torch fast_mode": 456e-6}
-    race = Race("reference convolution backward", seconds, Target("matrix products", 0.8))
+    race = Race("reference convolution backward", seconds, Goal("matrix products", 0.8))
     machine = {"cpu": "a processor " * 5, "Python": "3.11.7", "gradcheck": "0.1.0"}
-    assert max(map(len, render.as_text(Run([race], 1.0), machine, []).splitlines())) <= 80
+    assert max(map(len, render.as_text(Timings([race], 1.0), machine, []).splitlines())) <= 80

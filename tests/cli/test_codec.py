@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from gradcheck.codec import DTYPES, decode_example, decode_value, encode_example, encode_value
-from gradcheck.example import Example, Named
+from gradcheck.model.codec import DTYPES, decode_example, decode_value, encode_example, encode_value
+from gradcheck.model.example import Example, Named
 
 seeded = settings(derandomize=True, database=None, deadline=None)
 

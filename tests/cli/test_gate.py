@@ -6,7 +6,7 @@ import pytest
 from gradcheck.gate.baseline import Entry
 from gradcheck.gate.changes import compare
 from gradcheck.report import Report
-from gradcheck.results import Result, outcome_of
+from gradcheck.report.results import Result, outcome_of
 
 EXACT = ("pass", "mpmath", 2e-16, 1e-12)
 FAULT = ("wrong", "mpmath", 1e-7, None)

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
-from gradcheck.example import Example
+from gradcheck.model.example import Example
 from gradcheck.render import github, html, json, junit, markdown, terminal, testcase
-from gradcheck.render.values import told_apart
 from gradcheck.report import Diagnosis, Mismatch, Report
-from gradcheck.results import Result, Run
+from gradcheck.report.results import Result, Run
+from gradcheck.report.values import told_apart
 from tests.cli.project import ROOT
 
 ODD = "<script>x</script> ``` | [a](b) *c* 100%0A, é\x00\x1b[2J\r\udc80\ufffe\n::error::y\n```"

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import strategies as st
 
 from gradcheck import GradientError, Spec, UsageError, audit, check, floats
-from gradcheck.adapters import adapt
+from gradcheck.prepare import prepare
+from gradcheck.search.ordinary import ordinary_run
 from tests.discover.styles.objects import Dropout, Linear, Scale, Softmax, generator
 from tests.discover.styles.stepping import Dense
 
@@ -120,8 +121,8 @@ def test_random_generators_are_left_as_they_were():
 
 
 def test_wrt_may_name_a_parameter():
-    (problem, *_) = adapt(Spec(Linear, wrt=["weight"]))
-    assert list(problem.layer.gradients) == ["weight"]
+    (problem, *_) = prepare(Spec(Linear, wrt=["weight"]))
+    assert (problem.wrt, ordinary_run(problem)[0].parameters) == ((), ("weight",))
 
 
 def test_annotations_give_the_shapes():
@@ -133,7 +134,7 @@ def test_annotations_give_the_shapes():
     def rotate_backward(dy, u, v):
         return np.cross(v, dy), np.cross(dy, u).sum(0)
 
-    (problem,) = adapt(Spec(rotate, rotate_backward))
+    (problem,) = prepare(Spec(rotate, rotate_backward))
     assert problem.inputs == {"u": floats("batch 3"), "v": floats("3")}
     assert verdict(rotate, rotate_backward) == "pass"
 

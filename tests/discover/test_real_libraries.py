@@ -5,7 +5,7 @@ import pytest
 
 from gradcheck import GradientError, Spec, Tensors, audit, floats, one_hot
 from gradcheck.discover import find, modules
-from gradcheck.engine import audit_spec
+from gradcheck.pipeline import audit_spec
 
 layers = pytest.importorskip("tinynn.core.layer")
 losses = pytest.importorskip("tinynn.core.loss")

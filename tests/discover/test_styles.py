@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from gradcheck.adapters import adapt
 from gradcheck.discover import find, modules
-from gradcheck.engine import audit_spec
+from gradcheck.pipeline import audit_spec
+from gradcheck.prepare import prepare
+from gradcheck.search.ordinary import ordinary_run
 
 STYLES = Path(__file__).parent / "styles"
 
@@ -138,6 +139,11 @@ def layer(target, folder=STYLES):
     return found.spec
 
 
+def checked_by(spec):
+    problem = prepare(spec)[0]
+    return {*problem.wrt, *ordinary_run(problem)[0].parameters}
+
+
 def planted(target, right, wrong, folder):
     file = target.partition(":")[0] + ".py"
     source = (STYLES / file).read_text()
@@ -159,7 +165,7 @@ def test_a_right_layer_passes_with_every_gradient_checked(target):
     report = audit_spec(layer(target), max_examples=15)
     module, name = target.split(":")
     assert report.verdict == "pass", report
-    assert set(adapt(layer(target))[0].layer.gradients) == set(RIGHT[module][name].split())
+    assert checked_by(layer(target)) == set(RIGHT[module][name].split())
 
 
 @pytest.mark.parametrize(("target", "right", "wrong"), PLANTED)
@@ -196,8 +202,8 @@ def test_a_fault_behind_a_stand_in_or_an_unknown_update_does_not_pass(name, righ
 
 
 def test_an_output_that_gets_no_upstream_gradient_is_listed():
-    (problem,) = adapt(layer("assembled:step_forward"))
-    assert any("output 1" in note for note in problem.unchecked)
+    (problem,) = prepare(layer("assembled:step_forward"))
+    assert any("output 1" in note for note in problem.gaps.notes)
 
 
 def test_a_backward_with_a_typo_is_an_error(tmp_path):

@@ -111,7 +111,7 @@ def test_a_positive_definite_matrix_is_differentiated_symmetrically():
 
     options = {"inputs": {"a": positive_definite("n n")}, "max_examples": 30}
     assert audit(logdet, lambda dy, a: dy * np.linalg.inv(a), **options).set_aside < 3
-    assert report_of(audit, logdet, lambda dy, a: dy / a, **options).verdict != "pass"
+    assert report_of(audit, logdet, lambda dy, a: dy / a, **options).verdict == "wrong"
 
 
 def test_inputs_may_depend_on_each_other():

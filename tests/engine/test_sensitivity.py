@@ -1,18 +1,16 @@
 """The stated sensitivity is honest, and the screen passes nothing that mpmath would fail."""
 
-import itertools
-
 import numpy as np
 import pytest
 
 from gradcheck import audit, check
-from gradcheck.adapters import adapt
 from gradcheck.judge.judge import Judge
-from gradcheck.judge.trial import Stopped
-from gradcheck.oracle.native import preserved_state
+from gradcheck.judge.native import Stopped
+from gradcheck.model.running import preserved_state
+from gradcheck.prepare import prepare
 from gradcheck.search.building import Builder
+from gradcheck.search.explicit import explicit_recipes
 from gradcheck.search.limits import elements
-from gradcheck.search.plan import Plan
 from tests.engine.layers import (
     block,
     block_backward,
@@ -58,10 +56,10 @@ def test_so_it_is_for_a_compiled_forward(forward):
 
 @named(ZOO)
 def test_the_screen_passes_nothing_that_mpmath_fails(case):
-    (problem,) = adapt(case.spec)
+    (problem,) = prepare(case.spec)
     judge, builder = Judge(problem), Builder(problem)
     with preserved_state():
-        for recipe in itertools.islice(Plan(builder, 100, seed=1), 50):
+        for recipe in explicit_recipes(builder, builder.draw_options(20, seed=1), seed=1):
             try:
                 example = builder.build(recipe)
             except Stopped:

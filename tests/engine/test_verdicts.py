@@ -180,7 +180,7 @@ def test_a_mask_that_cannot_be_held_fixed_never_passes():
     report = report_of(
         audit, lambda x: x * (draws.random(x.shape) < 0.9), lambda dy, x: dy, inputs=VECTOR
     )
-    assert report.verdict != "pass"
+    assert report.verdict == "inconclusive"
 
 
 def test_a_narrow_constant_does_not_lower_the_working_precision():

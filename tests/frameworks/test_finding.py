@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from gradcheck import UsageError, audit, floats, frameworks
+from gradcheck import UsageError, audit, floats
+from gradcheck.layers.detect import is_framework_layer
 from tests.frameworks.support import audited
 
 
@@ -42,8 +43,8 @@ def test_what_is_found(torch):
         jax,
         3,
     ]
-    assert all(map(frameworks.finds, found))
-    assert not any(map(frameworks.finds, passed_over))
+    assert all(map(is_framework_layer, found))
+    assert not any(map(is_framework_layer, passed_over))
 
 
 @pytest.mark.parametrize("transposes", [True, False])

@@ -7,10 +7,11 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from gradcheck.adapters import adapt
-from gradcheck.oracle import native
-from gradcheck.precise import Interpreter, Multiprecision
-from gradcheck.search.building import Builder, Recipe
+from gradcheck.model import running
+from gradcheck.precise import Multiprecision, Patcher
+from gradcheck.prepare import prepare
+from gradcheck.search.building import Builder
+from gradcheck.strategies.recipes import Recipe
 
 FORWARD_ONLY = {"cdist", "F.interpolate"}  # torch has no decomposition of their backward
 THROUGH_FLOAT32 = {"F.hardsigmoid", "nn.dot_product_attention"}  # even for float64 inputs
@@ -34,7 +35,7 @@ def examples(problem, count):
 def both_passes(problem, example, lift):
     names = (*problem.wrt, *example.parameters)
     inputs = {k: lift(v) if k in names else v for k, v in example.inputs.items()}
-    outputs, pullback = native.run(problem.layer, inputs, example.seed)
+    outputs, pullback = running.run(problem.layer, inputs, example.seed)
     yield from outputs
     rng = np.random.default_rng(0)
     gradients = pullback([lift(rng.normal(size=y.shape)) for y in outputs])
@@ -48,7 +49,7 @@ def compare(problem, example, tolerance, count=None):
         return list(itertools.islice(both_passes(problem, example, lift), count))
 
     expected = results(np.copy)
-    found, _ = Interpreter().run(arithmetic, lambda: results(arithmetic.lift), lambda: None)
+    found, _ = Patcher().run(arithmetic, lambda: results(arithmetic.lift), lambda: None)
     for mine, theirs in zip(found, expected, strict=True):
         assert mine.shape == theirs.shape
         np.testing.assert_allclose(arithmetic.lower(mine), theirs, rtol=tolerance, atol=tolerance)
@@ -57,7 +58,7 @@ def compare(problem, example, tolerance, count=None):
 @pytest.mark.parametrize("spec", [*catalogue("torch"), *catalogue("jax")])
 def test_precise_run_agrees_with_the_framework(spec):
     tolerance = 1e-6 if spec.name in THROUGH_FLOAT32 else 1e-10
-    with native.preserved_state():
-        for problem in adapt(spec):
+    with running.preserved_state():
+        for problem in prepare(spec):
             for example in examples(problem, 24 if spec.framework == "torch" else 4):
                 compare(problem, example, tolerance, 1 if spec.name in FORWARD_ONLY else None)

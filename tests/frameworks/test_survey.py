@@ -6,7 +6,7 @@ from importlib import import_module
 import mpmath
 import pytest
 
-from gradcheck.engine import audit_spec
+from gradcheck.pipeline import audit_spec
 
 SAMPLE = {
     "torch": ["logsumexp", "cummax", "linalg.solve", "F.max_pool2d", "F.dropout", "nn.LSTM"],

@@ -53,7 +53,7 @@ def test_the_backward_runs_in_the_declared_dtype():
 
 def test_a_float64_backward_may_not_round_through_float32():
     layer = function(torch.sin, lambda dy, x: (dy * x.cos()).float().double())
-    assert audited(layer, inputs=X).verdict != "pass"
+    assert audited(layer, inputs=X).verdict == "wrong"
 
 
 @pytest.mark.parametrize(

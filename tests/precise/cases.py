@@ -262,7 +262,7 @@ CASES = {
     },
 }
 
-# What an ndarray offers beside the functions, and what only the stand-ins make possible.
+# What an ndarray offers beside the functions, and what only the substitutes make possible.
 IDIOMS = [
     *(f"x {op} y, 2 {op} u, u {op} 2" for op in ("+", "-", "*", "/", "//", "%", "<", ">=", "!=")),
     "u ** y, 2 ** x, -x, +x, abs(x), divmod(x, u), x @ a, np.ones(m) @ x",

@@ -1,21 +1,21 @@
-"""Run a function of arrays through an interpreter."""
+"""Run a function of arrays through an patcher."""
 
 import numpy as np
 import pytest
 
-from gradcheck.precise import ComplexStep, Interpreter, Multiprecision
+from gradcheck.precise import Dual, Multiprecision, Patcher
 
 MP = Multiprecision(256)
-SCREEN = ComplexStep()
+SCREEN = Dual()
 STEP_BITS = 100
 
 in_both = pytest.mark.parametrize("arithmetic", [SCREEN, MP], ids=lambda a: a.name)
 
 
-def run(arithmetic, function, x, direction=None, interpreter=None):
+def run(arithmetic, function, x, direction=None, patcher=None):
     """The result and the observations."""
     x = np.asarray(x, getattr(x, "dtype", float))
-    return (interpreter or Interpreter()).run(
+    return (patcher or Patcher()).run(
         arithmetic,
         lambda: function(arithmetic.lift(x, direction, STEP_BITS)),
         lambda: function(x.copy()),

@@ -90,7 +90,6 @@ def _stored(x):
 def test_the_coarsest_dtype_is_noted(arithmetic, function, coarsest):
     _, seen = run(arithmetic, function, X)
     assert seen.coarsest is coarsest or seen.coarsest == np.dtype(coarsest)
-    assert seen.coarsest_at.startswith(__file__) == (coarsest is not None)
 
 
 @in_both

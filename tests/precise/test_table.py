@@ -14,10 +14,10 @@ import scipy.stats
 
 from gradcheck.precise import (
     OPERATIONS,
-    ComplexStep,
-    Interpreter,
+    Dual,
     Lifted,
     Multiprecision,
+    Patcher,
     Unsupported,
 )
 from gradcheck.precise.table import original
@@ -41,7 +41,7 @@ def leaves(result):
     return [result]
 
 
-class Trial:
+class NativeRun:
     """One expression at one random point."""
 
     def __init__(self, name, expression, seed, dtype):
@@ -49,7 +49,7 @@ class Trial:
         m, n = rng.integers(2, 5, 2).tolist()
         self.values = variables(rng, m, n, dtype)
         self.direction = {key: rng.normal(size=v.shape) for key, v in self.values.items()}
-        self.interpreter = Interpreter()
+        self.patcher = Patcher()
         names = {"np": np, "math": math, "copy": copy, "norm": scipy.stats.norm, "after": after}
         self.function = eval(
             f"lambda {', '.join(self.values)}: ({expression})",
@@ -68,7 +68,7 @@ class Trial:
         def body():
             return self.call(lambda value, d: arithmetic.lift(value, sign * d, STEP_BITS))
 
-        return self.interpreter.run(arithmetic, body, self.native)[0]
+        return self.patcher.run(arithmetic, body, self.native)[0]
 
 
 def assert_same(results, expected, arithmetic, tolerance):
@@ -103,7 +103,7 @@ def check_values_and_slopes(trial):
     for i, slope in slopes.items():
         if ahead[i].dtype != np.float32:
             np.testing.assert_allclose(slope, np.subtract(above[i], below[i]) / 2e-6, 1e-4, 1e-4)
-    screen = ComplexStep()
+    screen = Dual()
     try:
         screened = trial.precise(screen)
     except Unsupported as refusal:
@@ -119,8 +119,8 @@ def check(name, expression):
     try:
         with np.errstate(all="ignore"):
             for seed in range(2):
-                check_values_and_slopes(Trial(name, expression, seed, np.float64))
-            single = Trial(name, expression, 0, np.float32)
+                check_values_and_slopes(NativeRun(name, expression, seed, np.float64))
+            single = NativeRun(name, expression, 0, np.float32)
             assert_same(single.precise(MP), single.native(), MP, 2e-3)
     except Exception as failure:
         failure.add_note(f"in {expression}")

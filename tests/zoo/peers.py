@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from jax.test_util import check_grads
 
-from gradcheck.adapters import adapt
-from gradcheck.adapters.flat import differentiated, flat_inputs
 from gradcheck.bench import jax_peer, torch_peer
-from gradcheck.spec.declarations import PositiveDefinite, Simplex
+from gradcheck.model.declarations import PositiveDefinite, Simplex
+from gradcheck.prepare import prepare
 from tests.zoo.sampling import random_sizes, sample
 
 
@@ -27,7 +26,7 @@ def project(declaration, array, offset=0.0):
 
 def numpy_pair(spec, inputs, names):
     """The forward and the backward, as functions of the differentiated arrays alone."""
-    (problem,) = adapt(spec)
+    (problem,) = prepare(spec)
 
     def run(arrays):
         moved = {name: project(problem.inputs[name], a, 1.0) for name, a in zip(names, arrays)}
@@ -46,7 +45,7 @@ def numpy_pair(spec, inputs, names):
 
 def bind(spec, inputs, convert, wrap):
     """A function that the peer's framework can differentiate, and its arguments."""
-    names = differentiated(flat_inputs(spec.inputs), spec.wrt)
+    names = prepare(spec)[0].wrt
     arguments = [convert(inputs[name]) for name in names]
     if spec.framework is None:
         return wrap(*numpy_pair(spec, inputs, names)), arguments

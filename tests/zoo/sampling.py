@@ -5,10 +5,10 @@ import functools
 import hypothesis
 import numpy as np
 
-from gradcheck.adapters.flat import flat_inputs
+from gradcheck.model.declarations import Derived, Floats, Indices, OneHot
+from gradcheck.model.dims import axes_in, ends_of, length
+from gradcheck.model.flat import flat_inputs
 from gradcheck.search import drawing
-from gradcheck.spec.declarations import Derived, Floats, Indices, OneHot
-from gradcheck.spec.dims import axes_in, ends_of, length
 
 
 def random_sizes(spec, rng, shortest, longest):

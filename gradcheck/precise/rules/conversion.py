@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from gradcheck.model.dtypes import is_real
 from gradcheck.precise.array import Lifted, LiftedArray, Origin, lifted, operand
 from gradcheck.precise.table import Rule, rule, rules
 from gradcheck.precise.watch import unsupported
-from gradcheck.spec.dtypes import is_real
 
 
 @rule("astype")
@@ -99,7 +99,7 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any
 
 @rule("zeros ones empty eye identity")
 def from_sizes(*args: Any, **options: Any) -> Any:
-    """Listed for the sake of their stand-ins, which lift what the originals return."""
+    """Listed for the sake of their substitutes, which lift what the originals return."""
     raise unsupported("a size that is not an integer")
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.layer import Array
+from gradcheck.model.dtypes import limits
+from gradcheck.model.layer import Array
 from gradcheck.precise.array import Lifted, lifted, operand, unpack
 from gradcheck.precise.table import Rule, rule, rules
 from gradcheck.precise.watch import unsupported
-from gradcheck.spec.dtypes import limits
 
 
 def decide(comparison: np.ufunc, model: Lifted, a: Array, b: Array) -> Any:

@@ -16,7 +16,7 @@ from gradcheck.precise.watch import real_dtype
 def _linear(ufunc: np.ufunc) -> Rule:
     def apply(*operands: Any) -> Any:
         model, data = unpack(*operands)
-        return model.like(ufunc(*data))
+        return model.like(model.arithmetic.combine(ufunc, data))
 
     return apply
 

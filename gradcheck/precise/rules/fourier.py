@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.layer import Array
+from gradcheck.model.layer import Array
 from gradcheck.precise.array import lifted
 from gradcheck.precise.rules.structure import move
 from gradcheck.precise.table import Rule, rules

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.layer import Array
+from gradcheck.model.layer import Array
 from gradcheck.precise.array import Lifted, lifted, operand, unpack
 from gradcheck.precise.rules.reductions import along_last_axis, with_initial
 from gradcheck.precise.table import Rule, rule, rules

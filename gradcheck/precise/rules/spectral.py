@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.layer import Array
+from gradcheck.model.dtypes import epsilon
+from gradcheck.model.layer import Array
 from gradcheck.precise.array import Lifted, lifted, operand, unpack
-from gradcheck.precise.complexstep import ComplexStep
+from gradcheck.precise.dual import Dual
 from gradcheck.precise.rules.linalg import LINALG, identity, qr, stacked, symmetric
 from gradcheck.precise.table import rule, rules
 from gradcheck.precise.watch import unsupported
-from gradcheck.spec.dtypes import epsilon
 
 EighResult = namedtuple("EighResult", "eigenvalues eigenvectors")
 SVDResult = namedtuple("SVDResult", "U S Vh")
@@ -56,7 +56,7 @@ def _eigen(a: Any, noise: float | None = None) -> tuple[Any, Any]:
     cluster = np.cumsum(np.diff(rough, prepend=rough[0]) > GAP * size)
     crowded = [cluster == label for label in np.flatnonzero(np.bincount(cluster) > 1)]
     vectors = a.arithmetic.constant(start)
-    if crowded and isinstance(a.arithmetic, ComplexStep):
+    if crowded and isinstance(a.arithmetic, Dual):
         return _without_tangent(a.arithmetic.constant(rough)), _without_tangent(vectors)
     for _ in range(2 if crowded else 1):  # Newton is slow until the clusters are resolved once
         vectors = _refine(a, vectors, cluster != cluster[:, None])
@@ -98,7 +98,7 @@ def _singular(a: Any) -> tuple[Any, Any, Any]:
         values, v = np.sqrt(squares[::-1]), v[:, ::-1]
         return a @ v / values, values, v.T
     # Squaring would halve the digits of a value near zero.
-    if isinstance(a.arithmetic, ComplexStep):
+    if isinstance(a.arithmetic, Dual):
         return tuple(_without_tangent(a.arithmetic.constant(x)) for x in (u, rough, vh))
     mp = a.arithmetic.context
     u, values, vh = (np.array(m.tolist(), object) for m in mp.svd_r(mp.matrix(a.data.tolist())))

@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from importlib import import_module
 
-from gradcheck.engine import audit_spec
+from gradcheck.pipeline import audit_spec
 
 
 def main(framework, *names):

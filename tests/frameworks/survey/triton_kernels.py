@@ -11,7 +11,7 @@ import triton.language as tl
 from liger_kernel.ops.softmax import LigerSoftmaxFunction
 
 from gradcheck import Spec, floats
-from gradcheck.engine import audit_spec
+from gradcheck.pipeline import audit_spec
 
 BLOCK = 64
 

@@ -1,0 +1,143 @@
+"""Readings of torch or JAX code. Only the inputs are unknown, as the library calls the backward."""
+
+import itertools
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gradcheck.infer.inputs import axes
+from gradcheck.infer.inputs.guess import Given, Guess, in_dtype, runs, same
+from gradcheck.infer.inputs.guessing import Guesser
+from gradcheck.infer.inputs.options import swept_options
+from gradcheck.infer.omissions import Gradients, omissions, promoted
+from gradcheck.infer.readings import reading_of
+from gradcheck.layers import names
+from gradcheck.layers.binding import Code, Reading
+from gradcheck.model import running
+from gradcheck.model.dtypes import is_inexact
+from gradcheck.model.flat import differentiable, is_differentiable
+from gradcheck.model.layer import Array, Inputs, Layer, Pullback
+from gradcheck.model.trees import rebuild
+from gradcheck.model.vectors import random_like
+
+MOST_LAYOUTS = 3
+ArrayKinds: TypeAlias = tuple[tuple[str, Any, int], ...]  # of each input: its name, dtype and rank
+
+
+def autodiff_readings(code: Code, given: Given) -> list[Reading]:
+    guess, runner = _guess(code, given)
+    if code.backward != code.forward and not guess.is_at_a_point:
+        guess = promoted(guess, runner.gives_gradient)
+    is_open = given.explores and not guess.is_at_a_point
+
+    def changes_output(other: Guess, _: object = None) -> bool:
+        return runs(other) and not same(other.outputs(), guess.outputs())
+
+    options = swept_options(guess, changes_output) if is_open else {}
+    in_eval = replace(guess, training=False)
+    has_eval = code.has_modes or (is_open and guess.training and changes_output(in_eval))
+    readings = []
+    for setting, each in ({"train": guess, "eval": in_eval} if has_eval else {"": guess}).items():
+        caveats = omissions(guess, runner.gradients(guess), given.wrt)
+        binding = replace(each.binding, dtype=runner.dtype)
+        readings.append(replace(reading_of(each, binding, options, caveats), setting=setting))
+    return readings
+
+
+def _guess(code: Code, given: Given) -> tuple[Guess, "_Runner"]:
+    """In float64 if the forward allows, and of a layout that the backward accepts, if any."""
+    failures = []
+    for dtype in (np.dtype("float64"), np.dtype("float32")):
+        runner = _Runner(given, dtype)
+        for forward in (runner.both_passes, runner.forward):
+            guesser, found = Guesser(code, given, forward), []
+            for tied in itertools.islice(guesser.successes(lambda guess: guess), MOST_LAYOUTS):
+                found.append(replace(axes.untied(tied), forward=runner.forward))
+                if not axes.is_square(found[-1], tied):
+                    return found[-1], runner
+            if found:
+                return found[0], runner
+            failures.append(guesser.furthest_failure)
+            if not runner.accepted:
+                break
+    raise failures[0].refusal()
+
+
+@dataclass
+class _Runner:
+    """Runs guesses through the library's own layer, with float arrays of one dtype."""
+
+    given: Given
+    dtype: np.dtype[Any]
+    layers: dict[Hashable, Layer] = field(default_factory=dict)
+    accepted: dict[ArrayKinds, bool] = field(default_factory=dict)  # those that the forward ran on
+
+    def forward(self, guess: Guess) -> list[Array]:
+        return self._run(guess)[1]
+
+    def both_passes(self, guess: Guess) -> list[Array]:
+        """The outputs too, but it raises for a layout that the backward refuses.
+
+        The backward is asked once for each layout, while all axes are still equally long. So a
+        missing transpose cannot steer the guess away from the inputs that would show it.
+        """
+        inputs, outputs, pullback = self._run(guess)
+        if (kinds := _kinds(inputs)) not in self.accepted:
+            # Once the forward has run on a batch, a backward that takes one sample clears nothing.
+            is_same_data = kinds[:1] == next(iter(self.accepted), kinds)[:1]
+            self.accepted[kinds] = is_same_data and _pulled(outputs, pullback) is not None
+        if not self.accepted[kinds]:
+            raise TypeError("the backward raises on such inputs")
+        return outputs
+
+    def gradients(self, guess: Guess) -> Gradients:
+        """A backward that raises, or gives its first input none, is left for the audit to report."""
+        inputs, outputs, pullback = self._run(guess)
+        arrays = differentiable(inputs)
+        pulled = _pulled(outputs, pullback)
+        if pulled is None:
+            return Gradients(differentiable(self._declared(guess)), {}, is_loss=False)
+        idle = [k for k in arrays[1:] if not np.any(pulled.get(k)) and self._is_ours(k, guess)]
+        missing = {name: inputs[name] for name in idle if self._moves(name, guess)}
+        declared = differentiable(self._declared(guess))
+        given = [name for name in declared if name not in missing]
+        return Gradients(given, missing, is_loss=all(y.size == 1 for y in outputs))
+
+    def gives_gradient(self, guess: Guess, name: str) -> bool:
+        pulled = _pulled(*self._run(guess)[1:])
+        return pulled is not None and bool(np.any(pulled.get(name)))
+
+    def _is_ours(self, name: str, guess: Guess) -> bool:
+        """Whether it is we who made it an array. What the user declares one must have a gradient."""
+        is_declared = name in guess.flat and is_differentiable(guess.flat[name])
+        return is_declared and (guess.slot(name).origin != "spec" or name in names.SAYS_TARGET)
+
+    def _moves(self, name: str, guess: Guess) -> bool:
+        moved = self._run(guess, lambda inputs: inputs | {name: inputs[name] * 0.875})[1]
+        return not same(moved, self.forward(guess))
+
+    def _declared(self, guess: Guess) -> dict[str, Any]:
+        return guess.code.library.flatten(guess.tree)
+
+    def _run(
+        self, guess: Guess, change: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    ) -> tuple[dict[str, Any], list[Array], Pullback]:
+        tree = rebuild(guess.tree, "", in_dtype(guess, self.dtype).sample())
+        inputs = guess.code.library.flatten(tree)
+        if (key := (_kinds(inputs), guess.training)) not in self.layers:
+            self.layers[key] = replace(guess.binding, tree=tree).layer()
+        layer = self.layers[key]
+        return inputs, *running.run(layer, change(inputs) | layer.parameters(inputs), 0)
+
+
+def _kinds(inputs: Inputs) -> ArrayKinds:
+    return tuple((name, is_inexact(x), getattr(x, "ndim", 0)) for name, x in inputs.items())
+
+
+def _pulled(outputs: list[Array], pullback: Pullback) -> Mapping[str, Any] | None:
+    with suppress(Exception):
+        return pullback([random_like(y, np.random.default_rng(0)) for y in outputs])
+    return None

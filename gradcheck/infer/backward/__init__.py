@@ -1,0 +1,1 @@
+"""Working out how to call a NumPy backward, and where it leaves each gradient."""

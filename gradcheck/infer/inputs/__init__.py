@@ -1,0 +1,1 @@
+"""Guessing the inputs that a forward runs on, in any array library."""

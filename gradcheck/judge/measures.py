@@ -1,0 +1,97 @@
+"""The two quantities of the error model, measured by running the forward around a point.
+
+Each comes as a series of estimates, the cheapest first. The largest counts.
+"""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from gradcheck.judge.comparison import Comparison
+from gradcheck.model import tolerances
+from gradcheck.model.vectors import Direction, signed_like
+from gradcheck.oracle.slope import Claim
+
+RADII = 14  # of secants, each a quarter of the last
+NOISY_RUNS = 4
+
+
+def terms(comparison: Comparison, k: float, of_output: bool = True) -> Iterator[float]:
+    """The size of the terms that the gradient is made of, for an allowance of k times that.
+
+    A saturated unit or a normalised pair has a tiny gradient made of large terms, and rounds like
+    those terms. They show in the other gradients, and in the forward's slopes further away.
+    """
+    oracle, point = comparison.oracle, comparison.oracle.point
+    # A backward may reuse the rounded output, as s * (1 - s) does. That costs it a whole slope only
+    # if the slope is too small to change the output's last bit.
+    output = comparison.output_scale if of_output and not oracle.formula.narrowing else 0
+    last_bit = oracle.precision.epsilon / 2 * output / point.magnitude
+    sizes = itertools.chain(
+        (0.0, comparison.gradient_scale),
+        steepness(comparison, k),
+        # An input with no effect, such as a bias before centring, shares the terms of another.
+        *(
+            _secants(comparison, {name: part / 2}, k)
+            for name, part in signed_like(point.values, point.example.seed).items()
+            if part.size
+        ),
+    )
+    for size in (comparison.scale + size for size in sizes):
+        yield size + min(output, (tolerances.BLIND * size + last_bit) / k)
+
+
+def steepness(comparison: Comparison, k: float) -> Iterator[float]:
+    """The forward's slopes nearby: secants of every length along the direction."""
+    direction = {name: part / comparison.length for name, part in comparison.direction.items()}
+    return _secants(comparison, direction, k)
+
+
+def noise(comparison: Comparison, size: float, inside: bool) -> Iterator[float]:
+    """How far the true slope moves under relative errors of this size.
+
+    They are made in the inputs and, if `inside`, in each operation of the forward. This covers
+    ill-conditioning, and kinks within rounding of the point.
+    """
+    oracle, point, slope = comparison.oracle, comparison.oracle.point, comparison.slope
+    nudge = max(size / tolerances.MARGIN, oracle.precision.epsilon)
+    unchanged = Claim(slope.right, comparison.scale)
+    for seed in range(NOISY_RUNS):
+        # Opposite errors come in pairs, since either may be the one that flips a near-tie.
+        error = nudge * (-1) ** seed
+        factors = signed_like(point.values, point.example.seed + seed // 2)
+        example = point.stepped({k: error * x * factors[k] for k, x in point.finite_values.items()})
+        if inside:
+            moved = oracle.under_noise(example, comparison.direction, unchanged, error, seed // 2)
+        else:
+            moved = oracle.elsewhere(example, comparison.direction, unchanged)
+        if moved.is_finite:
+            shift = max(slope.distance(moved.left), slope.distance(moved.right))
+            yield shift * (tolerances.MARGIN if inside else size / nudge)
+
+
+def _secants(comparison: Comparison, direction: Direction, k: float) -> Iterator[float]:
+    point, eps = comparison.oracle.point, comparison.oracle.precision.epsilon
+    values = {name: point.finite_values[name] for name in direction}
+    extent = max(np.abs(x).max() for x in values.values())
+    # Growth past the outputs' own scale, as of exp, says nothing about the terms at the point.
+    caps = [max(1, tolerances.MARGIN * np.abs(y).max(initial=0)) for y in point.outputs]
+    ceiling = point.weigh(map(np.asarray, caps)) * comparison.length
+
+    def secant(towards: Direction, radius: float) -> float:
+        if 2 * k * ceiling < (comparison.excess - comparison.tolerance) * abs(radius):
+            return 0.0  # even the largest rise would not cover the mismatch
+        outputs = point.nearby_outputs(point.stepped({n: radius * v for n, v in towards.items()}))
+        rises = (
+            np.clip(np.abs(y - y0) - tolerances.MARGIN * eps * np.abs(y0), 0, cap)
+            for y, y0, cap in zip(outputs or (), point.outputs, caps)
+        )
+        return point.weigh(rises) * comparison.length / abs(radius)
+
+    radii = [2 * max(extent, 1) / 4**step for step in range(RADII)]
+    if extent:
+        yield secant({name: -x / extent for name, x in values.items()}, extent)
+        radii += [radius for radius in (2 * extent, extent / 2) if radius < radii[-1]]
+    for radius, sign in itertools.product(radii, (1, -1)):
+        yield secant(direction, sign * radius)

@@ -1,0 +1,160 @@
+"""The rules that turn a comparison into a finding, and the order in which they apply."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TypeAlias
+
+from gradcheck.judge import ties
+from gradcheck.judge.allowance import beyond_allowance, is_blind, within_allowance
+from gradcheck.judge.comparison import Comparison
+from gradcheck.judge.finding import KINK, SUBGRADIENT, Aside, Finding, set_aside
+from gradcheck.model import tolerances
+from gradcheck.model.vectors import Direction
+from gradcheck.oracle.oracle import Oracle
+from gradcheck.oracle.slope import NO_CLAIM, Claim
+
+# A rule gives the finding, or None to leave the comparison to the next.
+VerdictRule: TypeAlias = Callable[[Comparison], Finding | None]
+
+
+def no_true_slope(comparison: Comparison) -> Finding | None:
+    return None if comparison.slope.is_finite else KINK
+
+
+def inaccurate_forward(comparison: Comparison) -> Finding | None:
+    return None if comparison.oracle.forward_is_accurate else set_aside(Aside.INACCURATE)
+
+
+def agreement(comparison: Comparison) -> Finding | None:
+    """The two slopes agree to within the rounding of the gradient itself."""
+    miss, allowed, oracle = comparison.miss, comparison.tolerance, comparison.oracle
+    if not (comparison.slope.is_finite and miss <= allowed):
+        return None
+    error = miss / allowed * (oracle.precision.agreement + comparison.rtol)
+    if oracle.formula.gradients is None:  # then a larger error would pass for rounding too
+        allowed += 2 * oracle.precision.agreement * comparison.output_scale
+        allowed += (tolerances.MARGIN - 1) * tolerances.MARGIN * comparison.slope.error
+        if is_blind(comparison, allowed):
+            return set_aside(Aside.UNRESOLVED)
+    return _passing(comparison, error, allowed)
+
+
+def kink(comparison: Comparison) -> Finding | None:
+    """At a single kink the gradient must lie between the two slopes.
+
+    Where several kinks meet, the chain rule may leave that range, so nothing can be said.
+    """
+    if not comparison.is_kink:
+        return None
+    if comparison.slope.split_ties != 1:
+        return KINK
+    return SUBGRADIENT if comparison.excess <= comparison.tolerance else None
+
+
+def rounding(comparison: Comparison) -> Finding | None:
+    """The mismatch is within what the error model allows."""
+    found = within_allowance(comparison)
+    return found and (KINK if comparison.is_kink else found)
+
+
+def hidden_kink(comparison: Comparison) -> Finding | None:
+    """The function only looks smooth along this direction through a tie."""
+    is_suspect = not comparison.is_kink and ties.breaks_a_tie(comparison)
+    return KINK if is_suspect and ties.hides_a_kink(comparison) else None
+
+
+def tiny_step(comparison: Comparison) -> Finding | None:
+    """mpmath's step is too small to wake a solver that has converged, or to leave a guard at 0."""
+    within = min(comparison.excess / tolerances.DWARFS, tolerances.BORNE_OUT * comparison.scale)
+    is_borne_out = comparison.oracle.bears_out(comparison.direction, comparison.claim, within)
+    return set_aside(Aside.MICROSCOPIC) if is_borne_out else None
+
+
+# These apply to the first slope, and again once it is confirmed.
+FIRST_RULES: tuple[VerdictRule, ...] = (
+    inaccurate_forward,
+    no_true_slope,
+    agreement,
+    kink,
+    rounding,
+)
+# These are costly, and apply only to a confirmed mismatch. What they leave is a fault.
+LAST_RULES: tuple[VerdictRule, ...] = (hidden_kink, tiny_step)
+
+
+def along(
+    oracle: Oracle,
+    rtol: float,
+    direction: Direction,
+    claim: Claim,
+    *,
+    inward: bool = False,
+    at_kink: bool = False,
+) -> Finding:
+    """Judge one direction. `inward` steps only forwards, from a bound; `at_kink`, one is known."""
+    compared = partial(Comparison, oracle, rtol, direction, claim)
+    screened = oracle.screened(direction, claim, inward)
+    if screened and (finding := _by_screen(compared(screened))):
+        return finding
+    comparison = compared(oracle.slope(direction, claim, inward))
+    if finding := _first(FIRST_RULES, comparison):
+        return finding
+    # An accusation needs a second opinion: the screen's, or that of another step size.
+    discord = abs(screened.right - comparison.slope.right) if screened else math.inf
+    if not discord * tolerances.DWARFS < comparison.miss:
+        firm = oracle.confirm(direction, claim, inward, comparison.slope)
+        if firm != comparison.slope and (
+            finding := _first(FIRST_RULES, comparison := compared(firm))
+        ):
+            return finding
+    if (inward or at_kink) and not comparison.is_kink and ties.breaks_a_tie(comparison):
+        return KINK
+    return _first(LAST_RULES, comparison) or beyond_allowance(comparison)
+
+
+def clear_agreement(
+    oracle: Oracle, rtol: float, direction: Direction, claim: Claim
+) -> Finding | None:
+    """Agreement that needs no more than the tolerance, by the quickest method that runs."""
+    compared = partial(Comparison, oracle, rtol, direction, claim)
+    if screened := oracle.screened(direction, claim):
+        return _agreement_with_screen(compared(screened))
+    return _first((inaccurate_forward, agreement), compared(oracle.slope(direction, claim)))
+
+
+def non_finite(oracle: Oracle, direction: Direction, inward: bool) -> Finding:
+    """A NaN or infinite gradient is a fault wherever the true one is an ordinary number."""
+    slope = oracle.confirm(direction, NO_CLAIM, inward, oracle.slope(direction, NO_CLAIM, inward))
+    if not slope.is_finite:
+        return set_aside(Aside.SINGULAR)
+    if not oracle.forward_is_accurate:
+        return set_aside(Aside.INACCURATE)
+    largest = max(abs(slope.left), abs(slope.right), oracle.point.output_size)
+    if largest * tolerances.DWARFS > oracle.precision.largest:
+        return set_aside(Aside.OVERFLOW)
+    return Finding("unstable", math.inf)
+
+
+def _first(rules: Iterable[VerdictRule], comparison: Comparison) -> Finding | None:
+    return next(filter(None, (rule(comparison) for rule in rules)), None)
+
+
+def _by_screen(comparison: Comparison) -> Finding | None:
+    is_clear_kink = comparison.slope.gap > tolerances.CLEAR_KINK * comparison.scale
+    return _agreement_with_screen(comparison) or (kink(comparison) if is_clear_kink else None)
+
+
+def _agreement_with_screen(comparison: Comparison) -> Finding | None:
+    """Stricter than `agreement`, so that the screen passes nothing that mpmath would fail."""
+    oracle, miss, size = comparison.oracle, comparison.miss, comparison.claim.size
+    allowed = oracle.precision.agreement
+    is_close = miss <= (allowed / tolerances.MARGIN + comparison.rtol) * size
+    if not (is_close and oracle.forward_error <= oracle.precision.stability):
+        return None
+    return _passing(comparison, miss and miss / size, (allowed + comparison.rtol) * size)
+
+
+def _passing(comparison: Comparison, error: float, allowed: float) -> Finding:
+    allowed += tolerances.MARGIN * comparison.miss
+    return Finding("pass", error, allowed, at_tie=bool(comparison.slope.split_ties))

@@ -1,0 +1,87 @@
+"""Which array library an object belongs to. None is imported until the user's code has done so."""
+
+import sys
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from gradcheck.errors import UsageError
+from gradcheck.layers.binding import Library
+from gradcheck.layers.wrappers.complex import real_parts
+from gradcheck.model.dtypes import is_complex
+from gradcheck.model.flat import flat_outputs
+from gradcheck.model.layer import Array, Inputs
+from gradcheck.model.trees import children, leaves
+
+HOMES = {"numpy": "numpy.code", "torch": "torch", "jax": "jax"}  # of each LIBRARY
+PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax"}
+
+
+def library_for(forward: Any, inputs: Inputs, framework: str | None) -> Library:
+    """The library that is named, or else the one that the forward or its inputs show."""
+    if framework is None:
+        framework = next(filter(None, map(maker_of, (forward, *_values(inputs)))), "numpy")
+    if framework not in HOMES:
+        raise UsageError(f"framework={framework!r} is unknown. Choose from: {', '.join(HOMES)}.")
+    if framework != "numpy" and find_spec(framework) is None:
+        raise UsageError(f'{framework} is not installed. Run: pip install "gradcheck[{framework}]"')
+    library: Library = import_module(f"gradcheck.layers.{HOMES[framework]}").LIBRARY
+    return library
+
+
+def is_framework_layer(obj: Any) -> bool:
+    """Whether `obj` is a torch or JAX layer that is worth auditing."""
+    framework = maker_of(obj)
+    if framework == "torch":
+        return bool(import_module("gradcheck.layers.torch.code").is_layer(obj))
+    jax = sys.modules.get("jax")
+    return jax is not None and isinstance(obj, jax.custom_vjp | jax.custom_jvp)
+
+
+def backward_of(forward: Any) -> Any:
+    """The derivative rule that a class, an object or a framework's layer holds, or None."""
+    owner = getattr(forward, "__self__", forward)  # Function.apply is bound to its class
+    if maker_of(owner) == "torch":
+        return import_module("gradcheck.layers.torch.code").rule_of(owner)
+    rules = ("bwd", "jvp") if maker_of(owner) == "jax" else ("backward",)
+    return next(filter(None, (getattr(owner, name, None) for name in rules)), None)
+
+
+def flat_upstream(dy: Any) -> tuple[Array, ...]:
+    """A dy that the user gave, as real NumPy arrays: one for each output, and none for None."""
+    if dy is None:
+        return ()
+    parts = leaves(dy, "", lambda part: hasattr(part, "dtype"))
+    if any(maker_of(part) or is_complex(part) for part in parts.values()):
+        libraries = (library_for(None, {"dy": part}, None) for part in parts.values())
+        arrays = (each.flatten({"dy": part})["dy"] for each, part in zip(libraries, parts.values()))
+        return tuple(half.astype(float) for array in arrays for half in real_parts(array))
+    # A list of numbers is one array.
+    is_nested = isinstance(dy, tuple | dict) or (isinstance(dy, list) and "" not in parts)
+    try:
+        return tuple(
+            np.asarray(y, float) for y in (flat_outputs(dy).values() if is_nested else [dy])
+        )
+    except (TypeError, ValueError):
+        raise UsageError(f"dy is {dy!r:.60}. Give an array of the output's shape.") from None
+
+
+def maker_of(obj: Any) -> str | None:
+    """The framework that defines this object, its class, or a class that it inherits from."""
+    owner = getattr(obj, "__self__", None)  # Function.apply is bound to its class
+    for part in (obj, owner):
+        kinds = (part if isinstance(part, type) else type(part)).__mro__
+        for origin in (part, *kinds):
+            package = str(getattr(origin, "__module__", "")).partition(".")[0]
+            if package in PACKAGES:
+                return PACKAGES[package]
+    return None
+
+
+def _values(tree: Any) -> Iterator[Any]:
+    for _, _, child in children(tree, ""):
+        yield child
+        yield from _values(child)

@@ -1,0 +1,143 @@
+"""Evaluate a jaxpr in a precise arithmetic.
+
+Every float is lifted, and nominally float64 so that rules add no rounding of their own. Integers
+and booleans are NumPy's, and random keys stay JAX's.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jax.extend import source_info_util
+from jax.extend.core import Literal
+
+from gradcheck.layers.formulas import Rule
+from gradcheck.layers.jax.rules import RULES
+from gradcheck.model.dtypes import is_inexact
+from gradcheck.model.vectors import widened
+from gradcheck.precise import Lifted, constant
+from gradcheck.precise.watch import Leak, Unsupported, note_precision
+
+CALLS = "checkpoint closed_call core_call custom_jvp_call custom_vjp_call jit remat2"
+
+
+def evaluate(closed: Any, arguments: Sequence[Any]) -> list[Any]:
+    jaxpr, consts = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
+    variables = (*jaxpr.constvars, *jaxpr.invars)
+    values = {
+        v: _admitted(x, v.aval) for v, x in zip(variables, (*consts, *arguments), strict=True)
+    }
+
+    def read(atom: Any) -> Any:
+        return _admitted(atom.val, atom.aval) if isinstance(atom, Literal) else values[atom]
+
+    for equation in jaxpr.eqns:
+        results = _apply(equation, [read(atom) for atom in equation.invars])
+        for variable, result in zip(equation.outvars, results, strict=True):
+            values[variable] = _admitted(result, variable.aval)
+    return [read(atom) for atom in jaxpr.outvars]
+
+
+def _admitted(value: Any, aval: Any) -> Any:
+    dtype = aval.dtype
+    if _is_key(aval):
+        return value
+    if not is_inexact(aval):
+        return np.asarray(value).astype(dtype, copy=False)
+    if not isinstance(value, Lifted):
+        return constant(widened(np.asarray(value, dtype)))
+    if value.origin.varies and dtype != np.float64:
+        note_precision(dtype)
+    return value if value.dtype in (np.float64, np.complex128) else widened(value)
+
+
+def _apply(equation: Any, operands: list[Any]) -> Sequence[Any]:
+    primitive = equation.primitive
+    rule = CONTROL.get(primitive.name)
+    if rule is None and not any(_is_key(atom.aval) for atom in equation.invars):
+        rule = RULES.get(primitive.name)
+    results = rule(*operands, **equation.params) if rule else _natively(equation, operands)
+    return results if primitive.multiple_results else [results]
+
+
+def _natively(equation: Any, operands: list[Any]) -> Any:
+    """A primitive with no rule may still run in JAX, if no lifted input reaches it."""
+    if any(isinstance(x, Lifted) and x.origin.varies for x in operands):
+        name, line = equation.primitive.name, _user_line(equation)
+        if "callback" in name:
+            raise Leak(f"a value left JAX through {name}{line}")
+        raise Unsupported(f"there is no precise rule for JAX's {name}{line}")
+    native = [
+        x.rounded().astype(atom.aval.dtype) if isinstance(x, Lifted) else x
+        for x, atom in zip(operands, equation.invars)
+    ]
+    return equation.primitive.bind(*native, **equation.params)
+
+
+def _user_line(equation: Any) -> str:
+    frame = source_info_util.summarize(equation.source_info)
+    return f" at {frame}" if frame else ""
+
+
+def _is_key(aval: Any) -> bool:
+    return not isinstance(aval.dtype, np.dtype)
+
+
+def _call(*operands: Any, jaxpr: Any = None, call_jaxpr: Any = None, **_: Any) -> list[Any]:
+    return evaluate(jaxpr or call_jaxpr, operands)
+
+
+def _cond(index: Any, *operands: Any, branches: Any, **_: Any) -> list[Any]:
+    return evaluate(branches[int(index)], operands)
+
+
+def _while(
+    *operands: Any, cond_jaxpr: Any, body_jaxpr: Any, cond_nconsts: int, body_nconsts: int
+) -> list[Any]:
+    tests, rest = operands[:cond_nconsts], operands[cond_nconsts:]
+    consts, carry = rest[:body_nconsts], list(rest[body_nconsts:])
+    while (going := evaluate(cond_jaxpr, [*tests, *carry])[0]).any():
+        stepped = evaluate(body_jaxpr, [*consts, *carry])
+        carry = [_where(going, new, old) for new, old in zip(stepped, carry)]
+    return carry
+
+
+def _where(going: Any, new: Any, old: Any) -> Any:
+    """Under vmap, each member of the batch stops on its own."""
+    return np.where(going.reshape(-1, *[1] * (new.ndim - 1)), new, old) if going.ndim else new
+
+
+def _scan(
+    *operands: Any,
+    jaxpr: Any,
+    length: int,
+    num_consts: int,
+    num_carry: int,
+    reverse: bool,
+    **_: Any,
+) -> list[Any]:
+    consts, rest = operands[:num_consts], operands[num_consts:]
+    carry, sequences, steps = rest[:num_carry], rest[num_carry:], []
+    order = slice(None, None, -1 if reverse else 1)
+    for step in range(length)[order]:
+        results = evaluate(jaxpr, [*consts, *carry, *(x[step] for x in sequences)])
+        carry = tuple(results[:num_carry])
+        steps.append(results[num_carry:])
+    if not length:
+        return [*carry, *(np.zeros((0, *aval.shape)) for aval in jaxpr.out_avals[num_carry:])]
+    return [*carry, *(np.stack(column[order]) for column in zip(*steps))]
+
+
+def _linear_solve(*operands: Any, const_lengths: Any, jaxprs: Any) -> list[Any]:
+    first = const_lengths.matvec + const_lengths.vecmat
+    consts = operands[first : first + const_lengths.solve]
+    return evaluate(jaxprs.solve, [*consts, *operands[sum(const_lengths) :]])
+
+
+CONTROL: dict[str, Rule] = {
+    **dict.fromkeys(CALLS.split(), _call),
+    "cond": _cond,
+    "while": _while,
+    "scan": _scan,
+    "custom_linear_solve": _linear_solve,
+}

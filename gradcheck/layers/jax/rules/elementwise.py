@@ -1,0 +1,89 @@
+"""Primitives that work entry by entry. Their parameters seldom change the mathematics."""
+
+from typing import Any
+
+import numpy as np
+
+from gradcheck.layers.formulas import ELEMENTWISE, Rule, lifted, scaled_bessel, special
+from gradcheck.precise import Lifted, constant
+
+SAME_NAME = "cbrt conj imag real square"
+UNCHANGED = "copy copy_p name pvary reshard sharding_constraint stop_gradient"
+
+
+def is_integer(x: Any) -> bool:
+    return bool(x.dtype.kind in "biu")
+
+
+def divide(a: Any, b: Any) -> Any:
+    return (a - np.fmod(a, b)) // b if is_integer(a) else a / b
+
+
+def select_n(which: Any, *cases: Any) -> Any:
+    chosen = cases[0]
+    for index, case in enumerate(cases[1:], 1):
+        chosen = np.where(which == index, case, chosen)
+    return chosen
+
+
+def convert(x: Any, new_dtype: Any, **_: Any) -> Any:
+    """A constant is rounded as JAX rounds it. What depends on an input never is."""
+    if np.dtype(new_dtype).kind in "biu":
+        return x.astype(new_dtype)
+    x = lifted(x)
+    x = x.astype(complex) if np.dtype(new_dtype).kind == "c" else x.real
+    if isinstance(x, Lifted) and not x.origin.varies:
+        return constant(x.rounded().astype(new_dtype).astype(x.dtype))
+    return x
+
+
+def round_(x: Any, rounding_method: Any) -> Any:
+    return np.rint(x) if rounding_method else np.trunc(x + np.where(x.rounded() < 0, -0.5, 0.5))
+
+
+def integer_pow(x: Any, y: int) -> Any:
+    return x**y if y >= 0 else 1 / x**-y
+
+
+PLAIN: dict[str, Rule] = {
+    **{name: getattr(np, name) for name in SAME_NAME.split()},
+    **ELEMENTWISE,
+    **dict.fromkeys(UNCHANGED.split(), lambda x: x),
+    "add": np.add,
+    "add_any": np.add,
+    "sub": np.subtract,
+    "div": divide,
+    "rem": np.fmod,
+    "max": np.maximum,
+    "min": np.minimum,
+    "lt_to": np.less,
+    "le_to": np.less_equal,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "not": np.invert,
+    "is_finite": np.isfinite,
+    "one_minus_square": lambda x: 1 - x * x,
+    "clamp": lambda low, x, high: np.clip(x, low, high),
+    "select_n": select_n,
+    "logistic": special("expit"),
+    "erf_inv": special("erfinv"),
+    "bessel_i0e": scaled_bessel(0),
+    "bessel_i1e": scaled_bessel(1),
+    "device_put": lambda *values: values,
+    "optimization_barrier": lambda *values: values,
+    "debug_callback": lambda *values: (),
+    "debug_print": lambda *values: (),
+}
+
+
+def without_parameters(function: Rule) -> Rule:
+    return lambda *operands, **_: function(*operands)
+
+
+RULES: dict[str, Rule] = {
+    **{name: without_parameters(function) for name, function in PLAIN.items()},
+    "convert_element_type": convert,
+    "integer_pow": integer_pow,
+    "round": round_,
+}

@@ -1,0 +1,1 @@
+"""NumPy code, whose backward gradcheck must call itself, in whatever convention it follows."""

@@ -1,0 +1,122 @@
+"""A torch module for each run: built once for its options, and then copied."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gradcheck.errors import UsageError
+from gradcheck.layers.binding import Binding, Code
+from gradcheck.layers.keys import cache_key
+from gradcheck.layers.signature import Method
+from gradcheck.layers.torch.state import seeded
+from gradcheck.layers.torch.tensors import is_inexact, require_dense
+from gradcheck.model.layer import BuildFailed, Inputs
+from gradcheck.model.trees import rebuild
+
+
+class Modules:
+    """Makes copies of a module, or of its class, so that the user's own is never touched."""
+
+    def __init__(self, binding: Binding, device: torch.device) -> None:
+        self.binding, self.device = binding, device
+        self.source, self.tree = binding.code.original, binding.tree
+        self.options = _constructor_options(binding.code, self.tree)
+        passed = [name for name in self.tree if name not in self.options]
+        self.arrange = binding.code.forward.arrangement("forward", passed)
+        self.built: dict[Hashable, nn.Module] = {}
+
+    def parameters(self, values: Inputs) -> dict[str, Tensor]:
+        return self._trainable(self._module(rebuild(self.tree, "", values), values))
+
+    def bind(self, values: Inputs) -> Callable[[], Any]:
+        arguments = rebuild(self.tree, "", values)
+        module = self._module(arguments, values)
+        given = {id(p): values[name] for name, p in self._trainable(module).items()}
+        args, kwargs = self.arrange(arguments)
+        return functools.partial(_copy(module, given), *args, **kwargs)
+
+    def _trainable(self, module: nn.Module) -> dict[str, Tensor]:
+        held = {
+            f"self.{name}" if name in self.tree else name: require_dense(parameter, name)
+            for name, parameter in module.named_parameters()
+            if parameter.requires_grad
+        }
+        return {name: parameter for name, parameter in held.items() if self.binding.wants(name)}
+
+    def _module(self, arguments: Inputs, values: Inputs) -> nn.Module:
+        options = {name: arguments[name] for name in self.options}
+        key = tuple(map(_option_key, options.values()))
+        if key not in self.built:
+            self.built[key] = self._build(options, _working_dtype(values))
+        if not any(map(nn.parameter.is_lazy, self.built[key].parameters())):
+            return self.built[key]
+        args, kwargs = self.arrange(arguments)
+        shapes = (key, *(x.shape for x in (*args, *kwargs.values()) if isinstance(x, Tensor)))
+        if shapes not in self.built:
+            lazy = _copy(self.built[key], {})
+            with seeded(0, self.device), torch.no_grad():
+                lazy(*args, **kwargs)
+            self.built[shapes] = lazy
+        return self.built[shapes]
+
+    def _build(self, options: Inputs, dtype: torch.dtype | None) -> nn.Module:
+        try:
+            with seeded(0, self.device), torch.no_grad():
+                made = self.source(**options) if isinstance(self.source, type) else self.source
+        except Exception as error:
+            raise BuildFailed(error) from error
+        module = _copy(made, {}).to(self.device).train(self.binding.training is not False)
+        held = {t.dtype for t in (*module.parameters(), *module.buffers()) if is_inexact(t)}
+        # float32 is only the default, while any other dtype was a choice.
+        return module.to(dtype) if dtype and held == {torch.float32} else module
+
+
+def _constructor_options(code: Code, tree: Inputs) -> list[str]:
+    """The inputs that a class takes when it is built, and not when it is called."""
+    if not isinstance(source := code.original, type):
+        return []
+    constructors = [vars(kind).get("__init__") for kind in source.__mro__]
+    taken = {name for init in filter(None, constructors) for name in Method.of(init).parameters}
+    options = [n for n in tree if n in taken and n not in code.forward.parameters]
+    try:
+        inspect.signature(source.__init__).bind(None, **dict.fromkeys(options))  # type: ignore[misc]
+    except TypeError as mismatch:
+        raise UsageError(
+            f"{source.__name__} cannot be built from these inputs: {mismatch}. "
+            "Add its constructor's arguments to inputs, or pass an instance."
+        ) from None
+    return options
+
+
+def parameter_shapes(code: Code, given: Inputs) -> list[tuple[int, ...]]:
+    """Empty for what is no module, needs arguments or is lazy. Its sizes are then ours to choose."""
+    with suppress(Exception), seeded(0, torch.device("cpu")):
+        module = code.owner() if code.builders else code.owner
+        return [tuple(parameter.shape) for parameter in module.parameters()]
+    return []
+
+
+def _option_key(value: Any) -> Hashable:
+    return cache_key(value.tolist() if isinstance(value, Tensor) else value)
+
+
+def _working_dtype(values: Inputs) -> torch.dtype | None:
+    dtypes = (value.dtype.to_real() for value in values.values() if is_inexact(value))
+    return next(dtypes, None)
+
+
+def _copy(module: nn.Module, replacements: dict[int, Any]) -> nn.Module:
+    """A deep copy with some tensors replaced, by id, so that tied weights stay tied."""
+    cached = {  # results of an earlier forward, which torch refuses to copy
+        id(value): value.detach()
+        for part in module.modules()
+        for value in vars(part).values()
+        if isinstance(value, Tensor) and not value.is_leaf
+    }
+    return copy.deepcopy(module, cached | replacements)

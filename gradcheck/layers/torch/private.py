@@ -1,0 +1,65 @@
+"""Every private name of torch that gradcheck uses. A new release of torch is checked here first."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import torch
+from torch._decomp import decomposition_table
+from torch._library.custom_ops import CustomOpDef
+from torch._ops import OpOverload
+from torch.utils import _pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+Op: TypeAlias = OpOverload
+CustomOp: TypeAlias = CustomOpDef
+
+tree_leaves = _pytree.tree_leaves
+without_function_modes = torch._C.DisableTorchFunction
+with_function_modes = torch._C._EnableTorchFunction
+
+# The getter and the setter of each back end that fuses operations, and has no public pair.
+FUSING_BACK_ENDS: list[tuple[Callable[[], bool], Callable[[bool], None]]] = [
+    (torch._C._get_mkldnn_enabled, torch._C._set_mkldnn_enabled),
+    (torch._C._get_cudnn_enabled, torch._C._set_cudnn_enabled),
+]
+
+
+class DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # skipping it would import it, which takes seconds
+
+
+def has_compiled_anything() -> bool:
+    return "torch._dynamo" in sys.modules
+
+
+def out_arguments(op: OpOverload) -> tuple[str, ...]:
+    return tuple(argument.name for argument in op._schema.arguments if argument.is_out)
+
+
+def can_decompose(op: OpOverload) -> bool:
+    return op._can_decompose()
+
+
+def decompositions(op: OpOverload) -> Iterator[Callable[..., Any]]:
+    """torch's own ways to build an operation from simpler ones. Each may give NotImplemented."""
+    yield op.decompose
+    if op in decomposition_table:
+        yield decomposition_table[op]
+    if op.has_kernel_for_dispatch_key(key := torch._C.DispatchKey.CompositeExplicitAutograd):
+        yield functools.partial(op._op_dk, key)
+
+
+def kernel_of(op: OpOverload, device: torch.device) -> Callable[..., Any]:
+    """The user's function behind a custom operator, to be called without the dispatcher."""
+    key = getattr(torch._C.DispatchKey, torch._C._dispatch_key_for_device(device.type))
+    kernel = torch.library.get_kernel(op, key)
+    return functools.partial(kernel.call_boxed, torch._C.DispatchKeySet(key))
+
+
+def custom_op_parts(op: CustomOpDef) -> tuple[Any, Any]:
+    """Its forward, and its backward or None."""
+    return op._init_fn, op._backward_fn

@@ -1,0 +1,104 @@
+"""Forward mode, judged as the gradient that it implies.
+
+A tangent v gives one number, <dy, jvp(v)>, which must equal <gradient, v>. So start from the
+backward's gradient, and correct it along v until the two agree. The tangents do not overlap, so
+the corrections are independent. A small input gets one tangent for each entry, and nothing of the
+backward's gradient remains. A large one shares a few tangents, and the one that disagrees most is
+halved down to a single entry, so that a lone error shows at its own place and size.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradcheck.layers.wrappers.wrapper import Repeater, Wrapper
+from gradcheck.model.layer import Array, BrokenContract, Inputs, Pullback
+from gradcheck.model.running import copies
+from gradcheck.model.vectors import widened
+from gradcheck.precise import Lifted, constant
+
+TANGENTS = 8  # for each input
+ENTRIES = (-2.0, -0.5, 0.5, 2.0)  # signed and unequal, yet exact in every dtype
+
+
+@dataclass(frozen=True)
+class ForwardMode(Wrapper):
+    constants: Collection[str]  # a backward may return gradients for these too
+
+    def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
+        again = Repeater(inputs)
+        outputs, backward = self.layer.run(again())
+
+        def pullback(dy: Sequence[Any]) -> Mapping[str, Any]:
+            gradients = backward([part.copy() for part in dy])
+            gradients = {k: g for k, g in gradients.items() if k not in self.constants}
+            zeros = {name: np.zeros(inputs[name].shape, inputs[name].dtype) for name in gradients}
+            rng = np.random.default_rng(again.seed)
+
+            def excess(name: str, gradient: Any, v: Array) -> Any:
+                pushed = self._push(again(), copies(zeros | {name: v}), outputs)
+                return sum(map(self._pair, dy, pushed)) - self._pair(gradient, v)
+
+            def corrected(name: str) -> Any:
+                gradient = zeros[name] if gradients[name] is None else gradients[name]
+                measure = functools.partial(excess, name, gradient)
+                measured = _narrowed(_tangents(zeros[name], rng), measure)
+                change = sum(self._correction(*pair) for pair in measured)
+                return (widened(gradient) + change).astype(inputs[name].dtype)
+
+            return {name: corrected(name) for name in gradients}
+
+        return outputs, pullback
+
+    def _push(self, inputs: Inputs, tangents: Inputs, outputs: list[Any]) -> list[Any]:
+        if any(isinstance(inputs[name], Lifted) for name in tangents):
+            tangents = {name: constant(tangent) for name, tangent in tangents.items()}
+        pushed = self.layer.push(inputs, tangents)
+        got, wanted = ([np.shape(part) for part in parts] for parts in (pushed, outputs))
+        if got != wanted:
+            raise BrokenContract(f"the jvp returned the shapes {got} for outputs of {wanted}")
+        return pushed
+
+    def _correction(self, tangent: Array, excess: Any) -> Any:
+        """A tangent of k entries sees only 1 / sqrt(k) of their error, so scale that back up."""
+        dual = self._dual(widened(tangent))
+        return excess * (dual * math.sqrt(np.count_nonzero(dual)) / self._pair(dual, tangent))
+
+    def _pair(self, gradient: Any, tangent: Any) -> Any:
+        """The change of the loss that a gradient predicts for a tangent."""
+        product = self._dual(widened(gradient)) * widened(tangent)
+        return np.sum(product.real if product.dtype.kind == "c" else product)
+
+    def _dual(self, array: Any) -> Any:
+        conjugate = array.dtype.kind == "c" and self.layer.imaginary_sign > 0
+        return np.conjugate(array) if conjugate else array
+
+
+def _narrowed(
+    tangents: Iterable[Array], measure: Callable[[Array], Any]
+) -> list[tuple[Array, Any]]:
+    """Each tangent with its excess. The worst gives way to its halves, and so on."""
+    measured = sorted(((v, measure(v)) for v in tangents), key=lambda pair: _size(pair[1]))
+    if not measured or len(places := np.flatnonzero(measured[-1][0])) == 1:
+        return measured
+    worst, _ = measured.pop()
+    halves = worst.copy(), worst.copy()
+    halves[0].flat[places[::2]] = halves[1].flat[places[1::2]] = 0
+    return measured + _narrowed(halves, measure)
+
+
+def _size(excess: Any) -> float:
+    return abs(float(excess.rounded() if isinstance(excess, Lifted) else excess))
+
+
+def _tangents(zero: Array, rng: np.random.Generator) -> Iterator[Array]:
+    """Tangents that cover each entry once, and a complex entry once along either axis."""
+    entries = rng.choice(ENTRIES, zero.shape)
+    owner = (rng.permutation(zero.size) % TANGENTS).reshape(zero.shape)
+    for unit in (1, 1j) if zero.dtype.kind == "c" else (1,):
+        for index in range(min(zero.size, TANGENTS)):
+            yield np.asarray(np.where(owner == index, unit * entries, 0), zero.dtype)

@@ -1,0 +1,64 @@
+"""A layer and the inputs to try it on."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from operator import attrgetter
+from typing import Any
+
+from gradcheck.errors import UsageError
+from gradcheck.model.dims import Size, validate_sizes
+
+__tracebackhide__ = True  # for pytest, a malformed declaration lies in the user's line
+
+
+@dataclass(frozen=True)
+class Tensors:
+    """How to drive a library's tensors. The defaults suit `.data`, `.backward(dy)` and `.grad`."""
+
+    wrap: Callable[[Any], Any]  # from an array to a tensor that collects a gradient
+    data: Callable[[Any], Any] = attrgetter("data")
+    backward: Callable[[Any, Any], object] = lambda output, dy: output.backward(dy)
+    grad: Callable[[Any], Any] = attrgetter("grad")
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """A layer to audit. The CLI and pytest find a Spec wherever a module holds one."""
+
+    forward: Any  # a function, a class or an instance
+    backward: Callable[..., Any] | None = None
+    _: KW_ONLY
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    sizes: Mapping[str, Size] = field(default_factory=dict)
+    wrt: Sequence[str] | None = None
+    rtol: float = 0.0
+    framework: str | None = None
+    reference: Callable[..., Any] | None = None
+    device: str | None = None  # where torch or JAX holds the generated inputs
+    order: int = 1  # 2 also checks the gradient of the backward
+    double_backward: Callable[..., Any] | None = None  # that gradient, for NumPy
+    jvp: Callable[..., Any] | bool = False  # also check forward mode; for NumPy, its function
+    cost: Callable[..., Any] | None = None  # cost(output, target), for a network that implies one
+    assume: str | None = None  # a library's own convention, such as "mean over rows"
+    tensors: Tensors | None = None  # how to drive a library that has its own tensor class
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.inputs, Mapping):
+            raise UsageError(
+                f"inputs is a {type(self.inputs).__name__}. "
+                'Map each argument name to its value: inputs={"x": floats("n")}.'
+            )
+        for key in (key for key in self.inputs if not isinstance(key, str)):
+            raise UsageError(f"inputs has the key {key!r}. Use the name of the forward's argument.")
+        if not isinstance(self.wrt, Collection | None):
+            raise UsageError(f'wrt={self.wrt!r} names no input. Give a list, as in wrt=["x"].')
+        if not isinstance(self.name, str | None):
+            raise UsageError(f"name={self.name!r} is no string. Put it in quotes.")
+        if not (isinstance(self.rtol, int | float) and 0 <= self.rtol < 1):
+            raise UsageError(f"rtol={self.rtol!r} is no relative error. Give one in [0, 1).")
+        if self.order not in (1, 2):
+            raise UsageError(f"order={self.order!r} is not supported. Give 1 or 2.")
+        if isinstance(self.wrt, str):
+            object.__setattr__(self, "wrt", (self.wrt,))
+        validate_sizes(self.sizes)

@@ -1,0 +1,155 @@
+"""The truth at one point, by the best method that can run the forward."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradcheck.model import tolerances
+from gradcheck.model.dtypes import coarsest, epsilon
+from gradcheck.model.example import Example
+from gradcheck.model.layer import Array, Layer
+from gradcheck.model.tolerances import precision_of
+from gradcheck.model.vectors import Direction
+from gradcheck.oracle.differences import Differences
+from gradcheck.oracle.point import Differentiator, Point, Pole
+from gradcheck.oracle.richardson import Richardson
+from gradcheck.oracle.screen import Screen
+from gradcheck.oracle.slope import NO_CLAIM, NO_SLOPE, Claim, Slope
+from gradcheck.precise import Leak, OverBudget
+
+
+class Formula(NamedTuple):
+    """What the backward gives when it runs in mpmath, free of rounding."""
+
+    gradients: dict[str, Array] | None = None  # None if it cannot run there, or is undefined
+    is_undefined: bool = False  # as at 0 / 0
+    narrowing: str = ""  # a dtype that the backward rounds through, and the forward does not
+
+
+class Oracle:
+    """Finds true slopes at one point: by mpmath, or by Richardson differences if precision leaks.
+
+    It also keeps what its runs showed of the forward. It knows nothing of any other example.
+    """
+
+    def __init__(self, layer: Layer, point: Point, dtype: np.dtype[Any], screen: bool) -> None:
+        self.layer = layer  # the point's layer is another if there is a reference forward
+        self.point = point
+        self.method = Screen.name  # until a stronger one is consulted
+        self.precision = precision_of(dtype)  # the runs may find a coarser one
+        self.forward_error = 0.0  # of the native forward, relative
+        self.is_random = False  # two native runs differed
+        self.leak = ""  # why the forward cannot run in mpmath
+        self.defeats_screen = False
+        self._screen = Screen(point) if screen else None
+        self._mpmath: Differences | None = Differences(point)
+        self._noted: Differentiator | None = None
+
+    @property
+    def forward_is_accurate(self) -> bool:
+        """If not, the precise run may not even be of the same function."""
+        return self._keeps_digits(self.forward_error)
+
+    def screened(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope | None:
+        """The screen's slope. None if it is off, or has no rule for something in the forward."""
+        if self._screen is None:
+            return None
+        try:
+            slope = self._screen.slope(direction, claim, inward)
+        except Leak as leak:
+            self._screen, self.defeats_screen = None, not isinstance(leak, Pole)
+            return None
+        if self._noted is None:
+            self._note(self._screen)
+        return slope
+
+    def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
+        method = self._mpmath or self._richardson
+        try:
+            slope = method.slope(direction, claim, inward)
+        except Pole:
+            return NO_SLOPE
+        except Leak as leak:
+            self._mpmath, self.leak = None, "" if isinstance(leak, OverBudget) else str(leak)
+            return self.slope(direction, claim, inward)
+        if self._noted is not method:
+            self.method = method.name
+            self._note(method)
+        return slope
+
+    def confirm(self, direction: Direction, claim: Claim, inward: bool, first: Slope) -> Slope:
+        """`first` again, from both sides and at a second step size, as Richardson's already is."""
+        try:
+            return self._mpmath.confirm(direction, claim, inward) if self._mpmath else first
+        except Leak:  # the other side takes a branch that cannot run precisely
+            return NO_SLOPE
+
+    def elsewhere(self, example: Example, direction: Direction, claim: Claim = NO_CLAIM) -> Slope:
+        """A quick slope at a neighbouring example."""
+        for method in (Screen, Differences) if self._mpmath else (Richardson,):
+            with suppress(Leak):
+                return method(self.point.at(example)).slope(direction, claim)
+        return NO_SLOPE
+
+    def under_noise(
+        self, example: Example, direction: Direction, claim: Claim, size: float, seed: int
+    ) -> Slope:
+        """The slope at a neighbouring example, if each operation had this relative error.
+
+        The operations of a forward that leaks are out of reach, so they keep their own errors.
+        """
+        if self._mpmath:
+            with suppress(Leak):
+                return Differences(self.point.at(example)).noisy_slope(direction, claim, size, seed)
+        return self.elsewhere(example, direction, claim)
+
+    def bears_out(self, direction: Direction, claim: Claim, within: float) -> bool:
+        """Whether steps of ordinary size find the slope claimed, where mpmath's tiny one did not."""
+        return bool(self._mpmath) and self._richardson.bears_out(direction, claim, within)
+
+    @cached_property
+    def formula(self) -> Formula:
+        if not self._mpmath:
+            return Formula()
+        try:
+            gradients, dtype = Differences(replace(self.point, layer=self.layer)).exact_gradients()
+        except Leak as leak:
+            return Formula(is_undefined=isinstance(leak, Pole))
+        narrowest = coarsest([dtype])
+        is_defined = all(
+            gradients[name].shape == x.shape and np.isfinite(gradients[name]).all()
+            for name, x in self.point.values.items()
+        )
+        narrowing = narrowest.name if epsilon(narrowest) > self.precision.epsilon else ""
+        return Formula(gradients if is_defined else None, not is_defined, narrowing)
+
+    @cached_property
+    def _richardson(self) -> Richardson:
+        return Richardson(self.point)
+
+    def _note(self, method: Differentiator) -> None:
+        self._noted = method
+        self.precision = max(self.precision, precision_of(coarsest([method.coarsest])))
+        self.forward_error = self._error_beside(method.outputs)
+        if not self.forward_is_accurate and (
+            again := self.point.nearby_outputs(self.point.example)
+        ):
+            self.is_random = not self._keeps_digits(self._error_beside(again))
+
+    def _keeps_digits(self, error: float) -> bool:
+        return error <= math.pow(self.precision.epsilon, tolerances.DIGITS_KEPT)
+
+    def _error_beside(self, outputs: list[Array]) -> float:
+        """How far the native outputs lie from these, relatively."""
+        point = self.point
+        difference = point.weigh(y - other for y, other in zip(point.outputs, outputs))
+        if not difference:
+            return 0.0
+        size = point.output_size
+        if difference > size * self.precision.stability:
+            size += point.weigh(np.array(self.precision.underflow) for _ in point.dy)
+        return difference / size if math.isfinite(difference) else math.inf

@@ -1,0 +1,116 @@
+"""From a Spec to its one Report: prepare its problems, run the engine on each, and sum up."""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from gradcheck.engine.checking import check_problem
+from gradcheck.engine.gradient import gradient_of
+from gradcheck.engine.tally import over_modes
+from gradcheck.errors import Unjudgeable, UsageError
+from gradcheck.layers.detect import backward_of, flat_upstream
+from gradcheck.model.example import Example
+from gradcheck.model.layer import Array
+from gradcheck.model.problem import Mode, Problem
+from gradcheck.model.running import preserved_state
+from gradcheck.model.spec import Spec
+from gradcheck.prepare import prepare
+from gradcheck.report import Report
+
+
+def audit_spec(
+    spec: Spec,
+    *,
+    seed: int = 0,
+    max_examples: int = 100,
+    replay: Sequence[Example] = (),
+    screen: bool = True,
+) -> Report:
+    """Search for a fault, starting with the stored examples in `replay`."""
+    from gradcheck.engine.auditing import audit_problem  # `check` has no need of Hypothesis
+
+    if not isinstance(max_examples, int) or max_examples < 1:
+        raise UsageError(f"max_examples is {max_examples!r}. Give a whole number of at least 1.")
+
+    def audit(problems: list[Problem]) -> Iterator[tuple[Mode, Report]]:
+        for problem in problems:
+            stored = [example for example in replay if _home(example, problems) is problem]
+            yield problem.mode, audit_problem(problem, seed, max_examples, stored, screen)
+
+    return _report(spec, seed, audit)
+
+
+def check_spec(
+    spec: Spec, *, dy: Any = None, seed: int = 0, screen: bool = True, diagnose: bool = True
+) -> Report:
+    """Judge the concrete inputs of the Spec. Without `screen`, mpmath does so at any size."""
+
+    def check(problems: list[Problem]) -> Iterator[tuple[Mode, Report]]:
+        for problem in problems:
+            yield problem.mode, check_problem(problem, flat_upstream(dy), seed, screen, diagnose)
+
+    return _report(spec, seed, check)
+
+
+def replay_spec(spec: Spec, example: Example) -> Report:
+    """Judge one stored example."""
+    from gradcheck.engine.stored import replay_problem  # `check` has no need of Hypothesis
+
+    def replay(problems: list[Problem]) -> Iterator[tuple[Mode, Report]]:
+        if (problem := _home(example, problems)) is None:
+            raise Unjudgeable("the layer no longer has the mode of the stored example")
+        yield problem.mode, replay_problem(problem, example)
+
+    return _report(spec, example.seed, replay)
+
+
+def gradient_of_spec(spec: Spec, dy: Any) -> dict[str, Array]:
+    """The true gradient at the concrete inputs of the Spec."""
+    with preserved_state():
+        try:
+            problem = prepare(spec, forward_only=True)[0]
+        except Unjudgeable as why:
+            raise UsageError(f"{why}. Pass the forward as a plain function.") from None
+    return gradient_of(problem, flat_upstream(dy))
+
+
+def _report(
+    spec: Spec, seed: int, run: Callable[[list[Problem]], Iterator[tuple[Mode, Report]]]
+) -> Report:
+    if not isinstance(seed, int) or seed < 0:
+        raise UsageError(f"seed is {seed!r}. Give a whole number of at least 0.")
+    with preserved_state():
+        try:
+            report = over_modes(dict(run(prepare(spec))))
+        except Unjudgeable as why:
+            report = Report(
+                "", "inconclusive", reason=str(why), notes=(why.remedy,) * bool(why.remedy)
+            )
+    name = spec.name or _name(spec.forward)
+    return replace(report, name=name, location=_location(spec), seed=seed)
+
+
+def _home(example: Example, problems: list[Problem]) -> Problem | None:
+    """The problem of a stored example. One from before the layer had modes goes to the first."""
+    homes = (p for p in problems if example.mode in (str(p.mode), ""))
+    return next(homes, None)
+
+
+def _name(target: Any) -> str:
+    target = getattr(target, "func", target)  # a functools.partial
+    return str(getattr(target, "__name__", type(target).__name__))
+
+
+def _location(spec: Spec) -> str:
+    """Where the backward is written, or else the forward."""
+    targets: list[Any] = [spec.backward, backward_of(spec.forward), spec.forward]
+    for target in targets:
+        with suppress(AttributeError, ValueError):
+            code = inspect.unwrap(getattr(target, "func", target)).__code__
+            return f"{code.co_filename}:{code.co_firstlineno}"
+    with suppress(OSError, TypeError):
+        kind = spec.forward if isinstance(spec.forward, type) else type(spec.forward)
+        return f"{inspect.getsourcefile(kind)}:{inspect.getsourcelines(kind)[1]}"
+    return ""

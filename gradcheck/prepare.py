@@ -1,0 +1,250 @@
+"""From a Spec to its problems. This is the one place that reads a Spec's options.
+
+Each option is applied here, or handed to inference as a fact, or refused by name.
+"""
+
+import difflib
+from dataclasses import replace
+from typing import Any
+
+from gradcheck.errors import UsageError
+from gradcheck.layers import names
+from gradcheck.layers.binding import Binding, Code, Library, Reading
+from gradcheck.layers.detect import library_for
+from gradcheck.layers.numpy.assumptions import ASSUMPTIONS
+from gradcheck.layers.numpy.methods import setup_methods
+from gradcheck.layers.numpy.plain import is_plain
+from gradcheck.layers.numpy.tensors import tensor_code
+from gradcheck.layers.wrappers.complex import as_real, merge
+from gradcheck.layers.wrappers.forward_mode import ForwardMode
+from gradcheck.layers.wrappers.second_order import SecondOrder
+from gradcheck.layers.wrappers.unused_outputs import UnusedOutputs
+from gradcheck.model import running
+from gradcheck.model.dtypes import is_complex
+from gradcheck.model.example import Example
+from gradcheck.model.flat import differentiable, flat_inputs
+from gradcheck.model.layer import Inputs, Layer
+from gradcheck.model.problem import Derivative, Mode, Problem
+from gradcheck.model.running import fresh_inputs
+from gradcheck.model.spec import Spec
+from gradcheck.model.trees import is_within
+from gradcheck.search.ordinary import ordinary_run
+
+
+def prepare(spec: Spec, forward_only: bool = False) -> list[Problem]:
+    """One problem for each mode of the layer. With `forward_only`, a function needs no backward."""
+    library = library_for(spec.forward, spec.inputs, spec.framework)
+    _refuse_for_library(spec, library)
+    if spec.tensors:
+        code = tensor_code(spec.tensors, spec.forward, list(spec.inputs))
+    else:
+        code = library.code(spec.forward, spec.backward)
+    readings = _readings(spec, code, forward_only)
+    return [problem for reading in readings for problem in _problems(spec, reading)]
+
+
+def _refuse_for_library(spec: Spec, library: Library) -> None:
+    if not library.has_autodiff:
+        if spec.device not in (None, "cpu"):
+            raise UsageError(f"NumPy cannot compute on device={spec.device!r}. Leave it out.")
+        if spec.jvp is True:
+            raise UsageError(
+                "NumPy has no forward mode of its own. Pass jvp=function(dx, **inputs)."
+            )
+        if spec.order > 1 and spec.double_backward is None:
+            raise UsageError(
+                "NumPy cannot differentiate the backward. "
+                "With order=2, pass double_backward=function(ddx, dy, **inputs)."
+            )
+        if spec.tensors and spec.backward:
+            raise UsageError("With tensors=, the tensors supply the backward. Leave it out.")
+        return
+    rules = {
+        "backward": spec.backward,
+        "double_backward": spec.double_backward,
+        "jvp": callable(spec.jvp),
+    }
+    for option in (option for option, value in rules.items() if value):
+        raise UsageError(
+            f"{library.name} supplies the derivatives of its own layers, so {option}= takes no "
+            "function. Pass the forward alone, with order=2 or jvp=True for the further checks."
+        )
+    for option in (name for name in ("assume", "cost", "tensors") if getattr(spec, name)):
+        raise UsageError(f"{option}= is for NumPy code, and this is {library.name}. Leave it out.")
+    if not callable(spec.forward):
+        raise UsageError(
+            f"The forward is {spec.forward!r}, which cannot be called. Pass a function."
+        )
+
+
+def _readings(spec: Spec, code: Code, forward_only: bool) -> list[Reading]:
+    """As declared if nothing is missing, and else as inferred."""
+    if code.library.has_autodiff:
+        is_complete = not _lacks_arguments(code, spec.inputs)
+    else:
+        is_bare = forward_only and spec.backward is None and code.owner is None
+        is_hinted = spec.tensors or spec.cost or spec.assume
+        is_complete = is_bare or (not is_hinted and is_plain(code, spec.inputs))
+    if is_complete:
+        modes = {"train": True, "eval": False} if code.has_modes else {"": True}
+        return [Reading(Binding(code, spec.inputs, on), spec.sizes, k) for k, on in modes.items()]
+
+    from gradcheck.infer import Given, infer  # it needs Hypothesis, and `check` seldom does
+
+    if not code.library.has_autodiff:
+        _refuse_for_inferred_numpy(spec, code)
+    explores = spec.reference is None  # which stands for the forward at one setting only
+    given = Given(spec.inputs, spec.sizes, spec.wrt, spec.cost, spec.assume, explores)
+    readings = infer(code, given)
+    if spec.cost and not any(r.binding.call and r.binding.call.target for r in readings):
+        raise UsageError(
+            f"cost= is for a network whose backward takes the target, which that of {code.name} "
+            "does not. Leave it out."
+        )
+    return readings
+
+
+def _lacks_arguments(code: Code, inputs: Inputs) -> bool:
+    methods = (code.forward, *code.builders)
+    known = {name for method in methods for name in method.parameters}
+    missing = any(name not in inputs for method in methods for name in method.required)
+    return not inputs or (missing and set(inputs) <= known and code.forward.signature is not None)
+
+
+def _refuse_for_inferred_numpy(spec: Spec, code: Code) -> None:
+    is_complex_input = any(map(is_complex, flat_inputs(spec.inputs).values()))
+    further = {
+        "jvp=": spec.jvp,
+        "double_backward=": spec.double_backward,
+        "A complex input": is_complex_input,
+    }
+    for option in (option for option, value in further.items() if value):
+        raise UsageError(
+            f"{option} needs a NumPy forward(**inputs) and backward(dy, **inputs), with all inputs "
+            'declared. For torch or JAX, add framework="torch" or "jax".'
+        )
+    if spec.assume is not None and spec.assume not in ASSUMPTIONS:
+        choices = ", ".join(map(repr, ASSUMPTIONS))
+        raise UsageError(f"assume={spec.assume!r} is unknown. Choose from: {choices}.")
+    methods = (code.forward, *code.builders, *setup_methods(code))
+    known = [name for method in methods for name in method.parameters]
+    known += [name for name in code.backward.required if name in names.TARGET]
+    for name in (name for name in spec.inputs if name not in known):
+        close = difflib.get_close_matches(name, known, n=1)
+        remedy = f"Did you mean {close[0]!r}?" if close else "Make the keys match its parameters."
+        raise UsageError(
+            f"inputs has {name!r}, but {code.name} takes only {', '.join(known) or 'self'}. {remedy}"
+        )
+
+
+def _problems(spec: Spec, reading: Reading) -> list[Problem]:
+    """The first gradient of one reading, and then each further derivative that is asked for."""
+    library = reading.binding.code.library
+    inputs = library.flatten(reading.binding.tree)
+    frozen = library.frozen(reading.binding.tree) if spec.wrt is None else []
+    binding = replace(
+        reading.binding,
+        wrt=spec.wrt,
+        device=spec.device,
+        jvp=spec.jvp if callable(spec.jvp) else None,
+        double_backward=spec.double_backward,
+    )
+    left_out = binding.constants.union(frozen)
+    wrt = tuple(k for k in differentiable(inputs) if binding.wants(k) and k not in left_out)
+    binding = replace(binding, constants=frozenset(inputs) - set(wrt))
+    notes = (f"{name} was not checked, as it does not require grad." for name in frozen)
+    problem = Problem(
+        binding.layer(),
+        inputs,
+        wrt,
+        reading.sizes,
+        rtol=spec.rtol,
+        max_shapes=library.max_shapes,
+        sources=(spec.forward, spec.backward, spec.reference),
+        gaps=replace(reading.gaps, notes=(*reading.gaps.notes, *notes)),
+    )
+    _require_wrt(binding, problem)
+    if spec.reference is not None:
+        problem = replace(problem, reference=_reference(spec.reference, binding, problem))
+    derivatives = _derivatives(spec, binding, problem)
+    is_alone = bool(reading.setting) or len(derivatives) == 1
+    return [
+        as_real(
+            replace(
+                each, mode=Mode(reading.setting, None if is_alone and each is problem else kind)
+            ),
+            problem.layer.imaginary_sign,
+        )
+        for kind, each in derivatives.items()
+    ]
+
+
+def _derivatives(spec: Spec, binding: Binding, problem: Problem) -> dict[Derivative, Problem]:
+    layer, reference = problem.layer, problem.reference
+    problems = {Derivative.REVERSE: problem}
+    if layer.takes_none and binding.training and _has_several_outputs(problem):
+        problems[Derivative.UNUSED_OUTPUTS] = replace(problem, layer=UnusedOutputs(layer))
+    if spec.jvp:
+        problems[Derivative.FORWARD] = replace(problem, layer=ForwardMode(layer, binding.constants))
+    if spec.order == 2 or spec.double_backward:
+        # A NumPy reference has no backward to differentiate.
+        plain = SecondOrder(reference) if reference and binding.code.library.has_autodiff else None
+        problems[Derivative.SECOND_ORDER] = replace(
+            problem, layer=SecondOrder(layer), reference=plain
+        )
+    return problems
+
+
+def _require_wrt(binding: Binding, problem: Problem) -> None:
+    choices = [*differentiable(problem.inputs), *binding.held]
+    for wanted in binding.wrt or ():
+        if not any(is_within(name, wanted) for name in choices):
+            choices += _parameters(replace(problem, layer=replace(binding, wrt=None).layer()))
+        if not any(is_within(name, wanted) for name in choices):
+            listed = ", ".join(dict.fromkeys(choices)) or "none, as there is no float array"
+            raise UsageError(
+                f"wrt names {wanted!r}, which is no float array among the inputs or the "
+                f"parameters. Choose from: {listed}."
+            )
+
+
+def _reference(reference: Any, binding: Binding, problem: Problem) -> Layer:
+    """A function stands for the forward, and is given the layer's parameters by name."""
+    if not callable(reference):
+        raise UsageError(f"reference={reference!r} cannot be called. Pass a function.")
+    if binding.call and binding.call.objective:
+        raise UsageError(
+            f"reference= cannot stand for {binding.code.name}, whose backward differentiates a "
+            "cost that its forward does not compute. Leave it out."
+        )
+    library = binding.code.library
+    code = library.code(reference, None)
+    tree = binding.tree
+    if code.owner is None:
+        built_from = {name for method in binding.code.builders for name in method.parameters}
+        unused = built_from - {*binding.code.forward.parameters, *code.forward.parameters}
+        held = _parameters(problem) if binding.code.owner is not None else ()
+        if missing := [name for name in held if name not in code.forward.parameters]:
+            raise UsageError(
+                f"reference= must take the layer's parameters by name, and lacks "
+                f"{', '.join(missing)}. Add them to it, or leave them out with wrt=."
+            )
+        tree = {k: v for k, v in tree.items() if k not in unused} | dict.fromkeys(held)
+        code.forward.arrangement("reference", list(tree))
+    return Binding(
+        code, tree, binding.training, binding.constants, binding.wrt, binding.device
+    ).layer()
+
+
+def _parameters(problem: Problem) -> list[str]:
+    example, _ = ordinary_run(as_real(problem, 1)) or (Example({}), [])
+    return [name for name in merge(example.inputs) if name not in problem.inputs]
+
+
+def _has_several_outputs(problem: Problem) -> bool:
+    """A complex output counts as one, so the layer itself is asked, and not its real pairs."""
+    example, outputs = ordinary_run(as_real(problem, 1)) or (Example({}), [])
+    return (
+        len(outputs) > 1
+        and len(running.outputs(problem.layer, merge(fresh_inputs(example)), 0)) > 1
+    )

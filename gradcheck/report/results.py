@@ -1,0 +1,63 @@
+"""What a whole run found: its reports, and how each bears on the exit code."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from gradcheck.report.report import FAULTS, WORST_FIRST, Report
+
+# "excused" is for what did not pass and does not count: it is waived, or known to the baseline.
+Outcome: TypeAlias = Literal["failed", "undecided", "excused", "passed"]
+
+OUTCOMES: tuple[Outcome, ...] = ("failed", "undecided", "excused", "passed")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One layer's report, and what the run makes of it."""
+
+    report: Report
+    outcome: Outcome
+    change: str = ""  # against a baseline: "new fault"
+    remark: str = ""  # why the outcome is not what the verdict alone would give
+    replay: str = ""  # the command that shows it again
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Run:
+    """The results of one command, and what kept it from being complete."""
+
+    results: Sequence[Result]
+    errors: Mapping[str, str] = field(default_factory=dict)  # modules and Specs that did not load
+    notes: Sequence[str] = ()
+    elsewhere: int = 0  # layers that were found, and left to other shards
+    interrupted: bool = False
+    seconds: float | None = None
+
+    @property
+    def worst_first(self) -> list[Result]:
+        return sorted(self.results, key=_rank)
+
+    @property
+    def exit_code(self) -> int:
+        outcomes = {result.outcome for result in self.results}
+        if self.interrupted:
+            return 130
+        if "failed" in outcomes:
+            return 1
+        if self.errors:
+            return 2
+        return 3 if "undecided" in outcomes or not (outcomes or self.elsewhere) else 0
+
+
+def outcome_of(report: Report) -> Outcome:
+    if report.verdict in FAULTS:
+        return "failed"
+    return "passed" if report.verdict == "pass" else "undecided"
+
+
+def _rank(result: Result) -> tuple[int, int, float, str]:
+    report = result.report
+    size = report.error or 0 if report.verdict in FAULTS else 0
+    return OUTCOMES.index(result.outcome), WORST_FIRST.index(report.verdict), -size, report.name
