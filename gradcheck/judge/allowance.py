@@ -8,6 +8,7 @@ backward, they would excuse any unstable one. The backward runs in mpmath only t
 formula is right, which decides k and the name of the fault.
 """
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -28,7 +29,12 @@ def within_allowance(comparison: Comparison) -> Finding | None:
         allowed = _allowance(comparison, rtol, steepness(comparison, rtol)) if rtol else None
     else:
         k = precision.agreement if exactly is None else precision.stability
+        k *= max(1, oracle.forward_error / precision.epsilon)  # it reuses the forward's values
         noises = noise(comparison, precision.agreement, inside=True)
+        if exactly is not None and not oracle.formula.narrowing:
+            noises = itertools.chain(
+                [precision.epsilon**tolerances.DIGITS_KEPT * comparison.scale], noises
+            )
         allowed = _allowance(comparison, k + rtol, terms(comparison, k + rtol), noises)
     if allowed is None:
         return None

@@ -11,10 +11,11 @@ import numpy as np
 from gradcheck.judge.comparison import Comparison
 from gradcheck.model import tolerances
 from gradcheck.model.vectors import Direction, signed_like
+from gradcheck.oracle.point import Point
 from gradcheck.oracle.slope import Claim
 
 RADII = 14  # of secants, each a quarter of the last
-NOISY_RUNS = 4
+NOISY_RUNS = 8
 
 
 def terms(comparison: Comparison, k: float, of_output: bool = True) -> Iterator[float]:
@@ -27,7 +28,7 @@ def terms(comparison: Comparison, k: float, of_output: bool = True) -> Iterator[
     # A backward may reuse the rounded output, as s * (1 - s) does. That costs it a whole slope only
     # if the slope is too small to change the output's last bit.
     output = comparison.output_scale if of_output and not oracle.formula.narrowing else 0
-    last_bit = oracle.precision.epsilon / 2 * output / point.magnitude
+    last_bit = oracle.precision.epsilon / 2 * output / max(_extent(point, comparison.direction), 1)
     sizes = itertools.chain(
         (0.0, comparison.gradient_scale),
         steepness(comparison, k),
@@ -57,7 +58,7 @@ def noise(comparison: Comparison, size: float, inside: bool) -> Iterator[float]:
     oracle, point, slope = comparison.oracle, comparison.oracle.point, comparison.slope
     nudge = max(size / tolerances.MARGIN, oracle.precision.epsilon)
     unchanged = Claim(slope.right, comparison.scale)
-    for seed in range(NOISY_RUNS):
+    for seed in range(NOISY_RUNS if inside else 2):
         # Opposite errors come in pairs, since either may be the one that flips a near-tie.
         error = nudge * (-1) ** seed
         factors = signed_like(point.values, point.example.seed + seed // 2)
@@ -71,10 +72,14 @@ def noise(comparison: Comparison, size: float, inside: bool) -> Iterator[float]:
             yield shift * (tolerances.MARGIN if inside else size / nudge)
 
 
+def _extent(point: Point, direction: Direction) -> float:
+    return max(float(np.abs(point.finite_values[name]).max()) for name in direction)
+
+
 def _secants(comparison: Comparison, direction: Direction, k: float) -> Iterator[float]:
     point, eps = comparison.oracle.point, comparison.oracle.precision.epsilon
     values = {name: point.finite_values[name] for name in direction}
-    extent = max(np.abs(x).max() for x in values.values())
+    extent = _extent(point, direction)
     # Growth past the outputs' own scale, as of exp, says nothing about the terms at the point.
     caps = [max(1, tolerances.MARGIN * np.abs(y).max(initial=0)) for y in point.outputs]
     ceiling = point.weigh(map(np.asarray, caps)) * comparison.length
