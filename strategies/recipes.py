@@ -1,20 +1,24 @@
 """The strategy that an audit searches with. It draws the structure of an example, and a seed."""
 
-import functools
-import itertools
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from hypothesis import strategies as st
 
 from gradcheck.model.example import Layout, Upstream
-from gradcheck.strategies.shapes import axis_lengths
+from gradcheck.strategies.shapes import likely_lengths
 from gradcheck.strategies.values import REGIMES
 
-LAYOUTS: tuple[Layout | None, ...] = (None, "transposed", "strided")
-MOST_ARRAYS = 8  # any further arrays repeat the choices for these
+T = TypeVar("T")
+
+# The alternatives for each choice: the simplest first, and each as often as it should come up.
+LAYOUTS: list[Layout | None] = [*[None] * 10, "transposed", "strided"]
+UPSTREAMS = [Upstream.ORDINARY] * 3 + list(Upstream)
+SECOND_REGIMES = ["generic"] * 8 + ["zeros", "huge", "tied", "tiny"]
+SHARING = [False] * 7 + [True]
+MOST_LAYOUTS = 4  # any further arrays repeat these
 
 
 @dataclass(frozen=True)
@@ -33,51 +37,32 @@ class Recipe:
 def recipes(
     axes: Sequence[str],
     arrays: int = 1,
-    options: Mapping[str, st.SearchStrategy[Any]] | None = None,
+    options: st.SearchStrategy[Mapping[str, Any]] | None = None,
     shapes: Sequence[Mapping[str, int]] = (),
 ) -> st.SearchStrategy[Recipe]:
     """Recipes for a layer with these axes, so many float arrays and these hyperparameters.
 
-    They shrink to short axes, generic values and the simplest options. With `shapes`, the lengths
-    are drawn among those.
+    They shrink to short axes and generic values. With `shapes`, the lengths are among those.
     """
-    arrays = min(arrays, MOST_ARRAYS)
-    lengths = st.sampled_from(shapes) if shapes else _lengths(axes)
-    hyperparameters = st.fixed_dictionaries(dict(options or {}))
+    lengths, regimes = likely_lengths(), list(REGIMES)
 
-    def recipe(*drawn: Any) -> Recipe:
-        sizes, regimes, chosen, (layout, upstream, shares_values), seed = drawn
-        layouts = [LAYOUTS[layout // 3**array % 3] for array in range(3)]
-        # Hypothesis often changes one choice of an earlier draw. The values should change too.
-        seed = zlib.crc32(repr((sizes, regimes, layout, upstream, seed)).encode()) // 2
-        return Recipe(seed, sizes, regimes, chosen, layouts, upstream, shares_values)
+    def recipe(drawn: bytes, chosen: Mapping[str, Any] | None = None) -> Recipe:
+        choices = iter(drawn)
 
-    return st.builds(recipe, lengths, _regimes(arrays), hyperparameters, _MEMORY_AND_DY, _SEEDS)
+        def among(alternatives: Sequence[T]) -> T:
+            return alternatives[next(choices) * len(alternatives) // 256]
 
+        sizes = among(shapes) if shapes else {axis: among(lengths) for axis in axes}
+        # Most arrays stay generic, since special values can also hide a fault.
+        values = ["generic"] * arrays
+        values[among(range(arrays))] = among(SECOND_REGIMES)
+        values[among(range(arrays))] = among(regimes)
+        layouts = [among(LAYOUTS) for _ in range(MOST_LAYOUTS)]
+        seed = zlib.crc32(drawn) // 2
+        return Recipe(seed, sizes, values, chosen or {}, layouts, among(UPSTREAMS), among(SHARING))
 
-def _lengths(axes: Sequence[str]) -> st.SearchStrategy[Mapping[str, int]]:
-    return st.fixed_dictionaries(dict.fromkeys(axes, axis_lengths()))
-
-
-@functools.cache
-def _regimes(arrays: int) -> st.SearchStrategy[tuple[str, ...]]:
-    """Mostly one special array among generic ones, since special values can hide a fault too."""
-    alone = [
-        tuple(regime if array == special else "generic" for array in range(arrays))
-        for regime, special in itertools.product(REGIMES, range(arrays))
-    ]
-    return st.sampled_from(alone + [(regime, other) for regime, other in _PAIRS])
-
-
-_PAIRS = list(itertools.product(("zeros", "huge", "tied", "tiny"), repeat=2))
-_SEEDS = st.sampled_from(range(2**16))
-# One draw serves all three, since each draw costs about as much as running a small layer.
-_MEMORY_AND_DY = st.sampled_from(
-    list(
-        itertools.product(
-            [0] * 54 + list(range(1, 27)),
-            [Upstream.ORDINARY] * 3 + list(Upstream),
-            [False] * 7 + [True],
-        )
-    )
-)
+    # One byte makes each choice. Separate draws would cost more than running a small layer does,
+    # and Hypothesis would spend most of the budget on copying one over another.
+    size = max(len(axes), 1) + MOST_LAYOUTS + 6
+    choices = st.binary(min_size=size, max_size=size)
+    return choices.map(recipe) if options is None else st.builds(recipe, choices, options)

@@ -8,9 +8,14 @@ BLOCK_EDGES = (8, 9, 16, 17, 32, 33, 64, 65)
 
 def axis_lengths(least: int = 1, most: int = max(BLOCK_EDGES)) -> st.SearchStrategy[int]:
     """Mostly short lengths, and some at the edges of common block sizes."""
+    return st.sampled_from(likely_lengths(least, most))
+
+
+def likely_lengths(least: int = 1, most: int = max(BLOCK_EDGES)) -> list[int]:
+    """The lengths to draw among, each as often as it should come up."""
     short = range(least, min(least + 5, most) + 1)
     edges = [edge for edge in BLOCK_EDGES if least + 5 < edge <= most]
-    return st.sampled_from([*short] * 6 + edges)
+    return [*short] * 6 + edges
 
 
 def shapes(

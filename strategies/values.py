@@ -4,6 +4,7 @@ Hypothesis draws a regime and a seed, and the seed fills the array. Drawing elem
 is slow, and gives so many constant arrays that a missing transpose goes unseen.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -142,9 +143,10 @@ def fill(
     """An array in [low, high]. `literals` are thresholds worth landing on or beside."""
     if 0 in shape:
         return np.zeros(shape)
-    rows = (int(np.prod(shape[:-1])), shape[-1]) if shape else (1, 1)
+    rows = (math.prod(shape[:-1]), shape[-1]) if shape else (1, 1)
     canvas = Canvas(rows, rng, low, high, literals)
-    return canvas.confined(REGIMES[regime](canvas)).reshape(shape)
+    values = REGIMES[regime](canvas)
+    return (values if regime == "generic" else canvas.confined(values)).reshape(shape)
 
 
 @st.composite

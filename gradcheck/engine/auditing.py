@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from hypothesis import strategies as st
+
 from gradcheck.diagnose.explanation import explain
 from gradcheck.diagnose.witnesses import WITNESSES, Witnesses
 from gradcheck.engine.stored import judge_stored
@@ -24,6 +26,7 @@ from gradcheck.search.limits import AFFORDABLE, CHEAP, elements
 from gradcheck.search.shrink import Shrinker, is_same_fault
 from gradcheck.strategies.recipes import Recipe, recipes
 
+MOST_OPTIONS = 200  # settings of the hyperparameters
 ATTEMPTS = 4  # times the budget, when examples fall outside the forward's domain
 UNSCREENED = 12  # one small example in this many goes straight to mpmath
 COSTLY_ELEMENTS = 2000  # once mpmath has had to judge more, later examples are kept smaller
@@ -39,13 +42,15 @@ def audit_problem(
     for stored in replay:
         tally.add(judge_stored(stored, judge, builder))
     replayed_fault = tally.fault
-    if search.is_over or not (options := builder.draw_options(max_examples // 2 + 1, seed)):
+    if search.is_over or not (
+        options := builder.draw_options(min(max_examples, MOST_OPTIONS), seed)
+    ):
         return tally.explained()
 
     explicit = explicit_recipes(builder, options, seed)
-    strategy = recipes(
-        builder.axes.free, _arrays(builder, explicit[0]), builder.strategies, shape_pool(builder)
-    )
+    settings = st.sampled_from(options) if builder.strategies else None
+    arrays = _arrays(builder, explicit[0])
+    strategy = recipes(builder.axes.free, arrays, settings, shape_pool(builder))
     for recipe in explicit:
         if not search.is_over:
             search.shows_fault(recipe)

@@ -50,7 +50,7 @@ def beyond_allowance(comparison: Comparison) -> Finding:
     error = comparison.excess / comparison.scale
     if formula.gradients is None:
         return Finding("unstable" if formula.is_undefined else "wrong", error)
-    if _formula_tolerance(comparison) is not None:
+    if has_right_formula(comparison):
         slip = formula.narrowing and f"the backward rounds through {formula.narrowing}"
         return Finding("wrong" if slip else "unstable", error, slip=slip)
     # A clip far out in a tail, or a rounded constant, changes the formula but no result.
@@ -60,6 +60,10 @@ def beyond_allowance(comparison: Comparison) -> Finding:
     if _allowance(comparison, k, sizes, noise(comparison, k, inside=False)) is None:
         return Finding("wrong", error)
     return set_aside(Aside.NEGLIGIBLE)
+
+
+def has_right_formula(comparison: Comparison) -> bool:
+    return _formula_tolerance(comparison) is not None
 
 
 def is_blind(comparison: Comparison, allowed: float) -> bool:

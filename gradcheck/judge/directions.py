@@ -16,9 +16,9 @@ def probing(point: Point, name: str, gradient: Array, seed: int) -> Array:
         direction *= -1
     # Turn a few entries uphill, or the terms might cancel and hide a wrong factor.
     few = slice(None, None, math.isqrt(gradient.size))
-    flat = direction.reshape(-1)
-    flat[few] = np.copysign(flat[few], gradient.flat[few])
-    if gradient.size <= 4096:
+    uphill = direction.reshape(-1)[few]
+    np.copysign(uphill, gradient.flat[few], out=uphill)
+    if gradient.size <= 4096 and not gradient.all():
         # Dead units then all cross their kinks together, and one side usually agrees at once.
         np.abs(direction, out=direction, where=gradient == 0)
     return valid(point, name, direction)

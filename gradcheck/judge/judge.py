@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -142,12 +143,10 @@ class Judge:
             at_kink = at_kink or finding.at_kink or finding.at_tie
         if fault:
             return _fault(native.example, fault, oracle.method)
-        unjudged = Judgement("inconclusive", native.example, aside=aside, at_kink=at_kink)
+        judgement = partial(Judgement, example=native.example, aside=aside, at_kink=at_kink)
         if not sensitivity:
-            return unjudged
-        return replace(
-            unjudged, verdict="pass", method=oracle.method, error=error, sensitivity=sensitivity
-        )
+            return judgement("inconclusive")
+        return judgement("pass", method=oracle.method, error=error, sensitivity=sensitivity)
 
 
 def _fault(example: Example, finding: Finding, method: str) -> Judgement:

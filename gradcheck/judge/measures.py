@@ -10,12 +10,13 @@ import numpy as np
 
 from gradcheck.judge.comparison import Comparison
 from gradcheck.model import tolerances
+from gradcheck.model.example import Example
 from gradcheck.model.vectors import Direction, signed_like
 from gradcheck.oracle.point import Point
 from gradcheck.oracle.slope import Claim
 
 RADII = 14  # of secants, each a quarter of the last
-NOISY_RUNS = 8
+NOISY_RUNS = 4
 
 
 def terms(comparison: Comparison, k: float, of_output: bool = True) -> Iterator[float]:
@@ -56,13 +57,12 @@ def noise(comparison: Comparison, size: float, inside: bool) -> Iterator[float]:
     ill-conditioning, and kinks within rounding of the point.
     """
     oracle, point, slope = comparison.oracle, comparison.oracle.point, comparison.slope
-    nudge = max(size / tolerances.MARGIN, oracle.precision.epsilon)
+    nudge = _nudge(comparison, size)
     unchanged = Claim(slope.right, comparison.scale)
     for seed in range(NOISY_RUNS if inside else 2):
         # Opposite errors come in pairs, since either may be the one that flips a near-tie.
         error = nudge * (-1) ** seed
-        factors = signed_like(point.values, point.example.seed + seed // 2)
-        example = point.stepped({k: error * x * factors[k] for k, x in point.finite_values.items()})
+        example = _nudged(point, error, seed // 2)
         if inside:
             moved = oracle.under_noise(example, comparison.direction, unchanged, error, seed // 2)
         else:
@@ -70,6 +70,21 @@ def noise(comparison: Comparison, size: float, inside: bool) -> Iterator[float]:
         if moved.is_finite:
             shift = max(slope.distance(moved.left), slope.distance(moved.right))
             yield shift * (tolerances.MARGIN if inside else size / nudge)
+
+
+def nudged_examples(comparison: Comparison) -> Iterator[Example]:
+    """The example with its inputs rounded in some other ways."""
+    nudge = _nudge(comparison, comparison.oracle.precision.agreement)
+    return (_nudged(comparison.oracle.point, nudge, seed) for seed in range(NOISY_RUNS))
+
+
+def _nudge(comparison: Comparison, size: float) -> float:
+    return max(size / tolerances.MARGIN, comparison.oracle.precision.epsilon)
+
+
+def _nudged(point: Point, error: float, seed: int) -> Example:
+    factors = signed_like(point.values, point.example.seed + seed)
+    return point.stepped({k: error * x * factors[k] for k, x in point.finite_values.items()})
 
 
 def _extent(point: Point, direction: Direction) -> float:

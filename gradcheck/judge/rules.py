@@ -6,13 +6,20 @@ from functools import partial
 from typing import TypeAlias
 
 from gradcheck.judge import ties
-from gradcheck.judge.allowance import beyond_allowance, is_blind, within_allowance
+from gradcheck.judge.allowance import (
+    beyond_allowance,
+    has_right_formula,
+    is_blind,
+    within_allowance,
+)
 from gradcheck.judge.comparison import Comparison
 from gradcheck.judge.finding import KINK, SUBGRADIENT, Aside, Finding, set_aside
+from gradcheck.judge.measures import nudged_examples
+from gradcheck.judge.native import try_gradients
 from gradcheck.model import tolerances
 from gradcheck.model.vectors import Direction
 from gradcheck.oracle.oracle import Oracle
-from gradcheck.oracle.slope import NO_CLAIM, Claim
+from gradcheck.oracle.slope import NO_CLAIM, Claim, claim_of
 
 # A rule gives the finding, or None to leave the comparison to the next.
 VerdictRule: TypeAlias = Callable[[Comparison], Finding | None]
@@ -32,12 +39,15 @@ def agreement(comparison: Comparison) -> Finding | None:
     if not (comparison.slope.is_finite and miss <= allowed):
         return None
     error = miss / allowed * (oracle.precision.agreement + comparison.rtol)
-    if oracle.formula.gradients is None:  # then a larger error would pass for rounding too
-        allowed += 2 * oracle.precision.agreement * comparison.output_scale
-        allowed += (tolerances.MARGIN - 1) * tolerances.MARGIN * comparison.slope.error
-        if is_blind(comparison, allowed):
-            return set_aside(Aside.UNRESOLVED)
-    return _passing(comparison, error, allowed)
+    # This much more would pass for rounding, in a backward that cannot run in mpmath. Running it
+    # there is worth its time only if that would sharpen the pass by much.
+    wider = allowed + 2 * oracle.precision.agreement * comparison.output_scale
+    wider += (tolerances.MARGIN - 1) * tolerances.MARGIN * comparison.slope.error
+    matters = wider > tolerances.MARGIN * allowed or is_blind(comparison, wider)
+    if matters and oracle.formula.gradients is not None:
+        return _passing(comparison, error, allowed)
+    is_seen = not is_blind(comparison, wider)
+    return _passing(comparison, error, wider) if is_seen else set_aside(Aside.UNRESOLVED)
 
 
 def kink(comparison: Comparison) -> Finding | None:
@@ -64,6 +74,17 @@ def hidden_kink(comparison: Comparison) -> Finding | None:
     return KINK if is_suspect and ties.hides_a_kink(comparison) else None
 
 
+def rounded_onto_a_kink(comparison: Comparison) -> Finding | None:
+    """Rounding put the native run across a kink: a right formula agrees once the inputs are nudged."""
+    layer, direction = comparison.oracle.layer, comparison.direction
+    for example in nudged_examples(comparison) if has_right_formula(comparison) else ():
+        if gradients := try_gradients(layer, example, tuple(direction)):
+            miss = comparison.slope.miss(claim_of(gradients, direction).value)
+            if miss * tolerances.DWARFS**2 <= comparison.excess:
+                return KINK
+    return None
+
+
 def tiny_step(comparison: Comparison) -> Finding | None:
     """mpmath's step is too small to wake a solver that has converged, or to leave a guard at 0."""
     within = min(comparison.excess / tolerances.DWARFS, tolerances.BORNE_OUT * comparison.scale)
@@ -80,7 +101,7 @@ FIRST_RULES: tuple[VerdictRule, ...] = (
     rounding,
 )
 # These are costly, and apply only to a confirmed mismatch. What they leave is a fault.
-LAST_RULES: tuple[VerdictRule, ...] = (hidden_kink, tiny_step)
+LAST_RULES: tuple[VerdictRule, ...] = (hidden_kink, rounded_onto_a_kink, tiny_step)
 
 
 def along(

@@ -122,7 +122,6 @@ class Method:
     def _require_binds(self, role: str, leading: Sequence[str], named: Inputs) -> None:
         try:
             if self.signature is not None:
-                self.signature.bind_partial(*leading, **named)  # names a stray input first
                 self.signature.bind(*leading, **named)
         except TypeError as mismatch:
             call = ", ".join([*leading, *(f"{name}=..." for name in named)])

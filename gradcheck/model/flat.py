@@ -29,6 +29,8 @@ def flat_outputs(output: Any) -> dict[str, Any]:
 
     Keys are sorted, so that a dy written in another order still lines up.
     """
+    if is_inexact(output):
+        return {"y": output}
     if isinstance(output, int):
         return {"y": float(output)}  # as from max(0, x)
     if type(output) is complex:

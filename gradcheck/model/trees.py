@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 Path: TypeAlias = tuple[Any, ...]  # the keys, indices and attributes that lead to a value
+CONTAINERS = (Mapping, list, tuple)
 
 
 def leaves(tree: Any, name: str, is_leaf: Callable[[Any], bool]) -> dict[str, Any]:
     """Flatten the containers that hold a leaf. Any other, such as a stride, stays whole."""
+    if not isinstance(tree, CONTAINERS):
+        return {name: tree}
     flat = {
         path: leaf
         for _, child_name, child in children(tree, name)

@@ -19,6 +19,8 @@ def signed(shape: tuple[int, ...], seed: int, power: int = 1) -> Array:
     """Random values of either sign, with sizes in [1, 2**power) so that none is overlooked."""
     size, start = math.prod(shape), seed * 40_503 % POOL
     window = _pool(power)[start : start + min(size, POOL)]
+    if size <= POOL:
+        return window.reshape(shape).copy()
     return np.concatenate([window] * (size // POOL) + [window[: size % POOL]]).reshape(shape)
 
 
@@ -38,7 +40,7 @@ def _pool(power: int) -> Array:
 
 
 def dot(first: Array, second: Array) -> float:
-    return float(first.ravel() @ second.ravel())
+    return float(np.vdot(first, second))
 
 
 def unit(like: Array, flat_index: int) -> Array:

@@ -70,7 +70,7 @@ class Differences(Differentiator):
 
     def noisy_slope(self, direction: Direction, claim: Claim, size: float, seed: int) -> Slope:
         """The slope of the forward when each of its operations has this relative error."""
-        step_bits = 2 * self._step_bits  # too short to change any value as a float
+        step_bits = self._step_bits
         arithmetic = Noisy(self._bits(step_bits, claim.size), size, seed)
         base, moved = (self._run(arithmetic, d, step_bits)[0].total for d in ({}, direction))
         slope = float((moved - base) * 2**step_bits)

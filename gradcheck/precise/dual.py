@@ -16,7 +16,7 @@ from gradcheck.precise.arithmetic import Arithmetic
 from gradcheck.precise.array import FLOAT64, Lifted, operand
 from gradcheck.precise.smooth import FUNCTIONS, native
 from gradcheck.precise.table import Rule
-from gradcheck.precise.watch import RUN, observations, unsupported
+from gradcheck.precise.watch import next_step, observations, unsupported
 
 COMPLEX = np.dtype(np.complex128)
 SMALL = 64  # elements, below which a copy costs more than BLAS saves
@@ -146,8 +146,4 @@ SHORTCUTS: dict[str, Rule] = {
 
 
 def _jitter() -> float:
-    run = RUN.get()
-    if run is None:
-        return 1.0
-    run.nonlinear_steps += 1
-    return JITTER[run.nonlinear_steps % len(JITTER)]
+    return JITTER[next_step() % len(JITTER)]

@@ -1,25 +1,25 @@
 """mpmath with a deliberate error in every result, to measure what rounding can do to a forward."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from gradcheck.model.layer import Array
-from gradcheck.precise.multiprecision import Multiprecision, each
+from gradcheck.precise.multiprecision import Multiprecision
 from gradcheck.precise.table import Rule
+from gradcheck.precise.watch import next_step
 
 
 class Noisy(Multiprecision):
-    """Scales each result by 1 + size * u, for some u in [-1, 1].
+    """Scales each result by 1 + size * u, for a random u in [-1, 1].
 
-    Like real rounding, u depends on the value alone. So equal values stay equal, and the two ends
-    of a finite difference get the same errors, which leaves the noisy function a slope.
+    The errors depend only on the seed and on the order of operations. So the two ends of a finite
+    difference get the same ones, and the noisy function still has a slope.
     """
 
     def __init__(self, bits: int, size: float, seed: int) -> None:
         super().__init__(bits)
-        self._size, self._seed = self.context.mpf(size), seed
+        self._size, self._seed = size, seed
 
     def combine(self, ufunc: np.ufunc, operands: list[Array]) -> Any:
         return self._perturbed(super().combine(ufunc, operands))
@@ -34,13 +34,6 @@ class Noisy(Multiprecision):
         return self._perturbed(super().contract(function, operands))
 
     def _perturbed(self, data: Any) -> Any:
-        def perturb(value: Any) -> Any:
-            # A sum of floats often lies midway between two floats, where the least step would
-            # change its key. Its multiple of pi does not.
-            key = float(abs(value) * math.pi)
-            if not 0 < key < math.inf:
-                return value
-            u = hash((key, self._seed, key)) % 2001 / 1000 - 1
-            return value + value * self._size * u
-
-        return each(perturb, data)[()]
+        rng = np.random.default_rng([self._seed, next_step()])
+        errors = np.asarray(self._size * rng.uniform(-1, 1, np.shape(data)))
+        return data + data * self.encode(errors)[()]

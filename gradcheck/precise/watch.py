@@ -45,7 +45,7 @@ class PreciseRun:
     observations: Observations = field(default_factory=Observations)
     leak: Leak | None = None  # the first, kept in case the user's code swallows it
     leak_stack: list[FrameType] = field(default_factory=list)
-    nonlinear_steps: int = 0
+    steps: int = 0
 
 
 RUN: ContextVar[PreciseRun | None] = ContextVar("run", default=None)
@@ -82,6 +82,13 @@ def note_work(numbers: int) -> None:
         run.budget -= numbers
         if run.budget < 0:
             raise leak("the precise run would take too long", OverBudget)
+
+
+def next_step() -> int:
+    """Count an operation of the active run, so that each can be given an error of its own."""
+    if run := RUN.get():
+        run.steps += 1
+    return run.steps if run else 0
 
 
 def note_precision(dtype: np.dtype[Any]) -> None:

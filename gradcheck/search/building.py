@@ -1,8 +1,10 @@
 """From a recipe to a concrete example, and from one example to its neighbours."""
 
 import itertools
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,7 +37,7 @@ class Builder:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.axes = Axes(problem)
+        self.axes, self.mode = Axes(problem), str(problem.mode)
         self.literals = numbers_in(*problem.sources)
         self.elements = 6000  # long axes are shortened to keep an example about this small
         self.strategies = {
@@ -54,24 +56,21 @@ class Builder:
         inputs = {**self.problem.inputs, **recipe.options}
         numbers = [v for v in inputs.values() if isinstance(v, int | float) and 0 < abs(v) <= 1e3]
         filler = _Filler(recipe, sorted({*self.literals, *map(abs, numbers)}))
-        example = Example(
-            inputs,
-            sizes=sizes,
-            mode=str(self.problem.mode),
-            seed=recipe.seed,
-            upstream=recipe.upstream,
+        example = partial(
+            Example, inputs, sizes=sizes, mode=self.mode, seed=recipe.seed, upstream=recipe.upstream
         )
         try:
             for name, declared in self.problem.inputs.items():
                 if isinstance(declared, Floats | Indices | OneHot):
                     inputs[name] = filler.array(declared, sizes)
-            self._derive(inputs, sizes)
-            running.seed_generators(recipe.seed)
+            self._derive(inputs, sizes, recipe.seed)
             held = self.problem.layer.parameters(inputs)
         except UsageError:
             raise
         except Exception as failure:
-            raise Stopped(example, Aside.FORWARD_RAISED, reason=running.describe(failure)) from None
+            raise Stopped(
+                example(), Aside.FORWARD_RAISED, reason=running.describe(failure)
+            ) from None
         parameters = tuple(name for name in held if name not in inputs)
         for name in parameters:
             inputs[name] = filler.floats(
@@ -79,7 +78,7 @@ class Builder:
             )
         arrays = ("dy", *(k for k in self.problem.wrt if self._is_generated(k)), *parameters)
         layouts = {k: v for k, v in zip(arrays, itertools.cycle(recipe.layouts)) if v}
-        return replace(example, parameters=parameters, layouts=layouts)
+        return example(parameters=parameters, layouts=layouts)
 
     def draw_options(self, count: int, seed: int) -> list[dict[str, Any]]:
         """Distinct settings of the hyperparameters, the simplest first: all, if there are few."""
@@ -108,7 +107,7 @@ class Builder:
             if isinstance(declared, Floats) and not declared.admits(inputs[name].astype(float)):
                 return None
         try:
-            self._derive(inputs, example.sizes)
+            self._derive(inputs, example.sizes, example.seed)
         except Exception:
             return None
         return replace(example, inputs=inputs)
@@ -159,9 +158,12 @@ class Builder:
         short = {k: np.where(abs(x) > 0.01, np.round(x, 2), x) for k, x in arrays.items()}
         return self.with_values(example, short) or example
 
-    def _derive(self, inputs: dict[str, Any], sizes: Mapping[str, int]) -> None:
+    def _derive(self, inputs: dict[str, Any], sizes: Mapping[str, int], seed: int) -> None:
         for name, declared in self.problem.inputs.items():
             if isinstance(declared, Derived):
+                running.seed_generators(
+                    seed + zlib.crc32(name.encode())
+                )  # it may draw random numbers
                 known = {**inputs, **sizes}
                 value = declared.function(**{need: known[need] for need in declared.needs})
                 inputs[name] = np.asarray(value) if declared.differentiable else value

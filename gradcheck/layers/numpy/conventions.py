@@ -1,5 +1,6 @@
 """The ways in which NumPy code pairs a forward with its backward. Each is one row of a table."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -46,6 +47,7 @@ CONVENTIONS = (
 )
 
 
+@functools.lru_cache(maxsize=256)
 def convention_of(backward: str) -> Convention | None:
     """The convention that a backward of this name follows."""
     fits = (c for c in CONVENTIONS if backward in c.backward or _marked(c, names.snake(backward)))

@@ -86,7 +86,11 @@ class PlainLayer(Layer):
         return _Backward(self)
 
     def arguments(self, inputs: Inputs) -> Any:
-        return rebuild(self.binding.tree, "", inputs)
+        return (
+            inputs
+            if inputs.keys() == self.binding.tree.keys()
+            else rebuild(self.binding.tree, "", inputs)
+        )
 
 
 def _arranged(function: Any, arrange: Arrangement, /, **inputs: Any) -> Any:

@@ -86,7 +86,7 @@ def split(inputs: Inputs) -> dict[str, Any]:
 
 def merge(inputs: Inputs) -> dict[str, Any]:
     merged = dict(inputs)
-    for name in (key.removesuffix(REAL) for key in inputs if key.endswith(REAL)):
+    for name in [key.removesuffix(REAL) for key in inputs if key.endswith(REAL)]:
         if name + IMAGINARY in inputs:
             merged[name] = _joined([merged.pop(name + REAL), merged.pop(name + IMAGINARY)], 1)
     return merged
