@@ -57,7 +57,8 @@ def beyond_allowance(comparison: Comparison) -> Finding:
     k = min(precision.agreement, tolerances.NEGLIGIBLE)
     cancels = abs(comparison.slope.value) * tolerances.DWARFS < comparison.excess
     sizes = terms(comparison, k, of_output=False) if cancels else steepness(comparison, k)
-    if _allowance(comparison, k, sizes, noise(comparison, k, inside=False)) is None:
+    noises = noise(comparison, min(k, tolerances.MARGIN**2 * precision.epsilon), inside=False)
+    if _allowance(comparison, k, sizes, noises) is None:
         return Finding("wrong", error)
     return set_aside(Aside.NEGLIGIBLE)
 

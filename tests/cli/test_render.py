@@ -33,6 +33,7 @@ WRONG = Report(
         ("w",),
         replace(EXAMPLE, inputs={**EXAMPLE.inputs, "axis": 0}),
     ),
+    shrunk=True,
 )
 ODD_REPORT = replace(
     WRONG,

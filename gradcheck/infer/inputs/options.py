@@ -38,6 +38,8 @@ def value_of(slot: Slot, guess: Guess) -> Any:
 def _alternatives(slot: Slot, current: Any, guess: Guess) -> list[Any]:
     key = slot.name.rpartition(".")[2]
     whole = next((values for spellings, values in WHOLE_NUMBERS if key in spellings), ())
+    if key == "where" and "out" in guess.code.forward.parameters:
+        return []  # as with any ufunc, the output is stale memory where this is false
     match current:
         case bool():
             return [not current]
