@@ -5,6 +5,7 @@ Each option is applied here, or handed to inference as a fact, or refused by nam
 
 import difflib
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gradcheck.errors import UsageError
@@ -56,8 +57,10 @@ def _refuse_for_library(spec: Spec, library: Library) -> None:
                 "NumPy cannot differentiate the backward. "
                 "With order=2, pass double_backward=function(ddx, dy, **inputs)."
             )
-        if spec.tensors and spec.backward:
-            raise UsageError("With tensors=, the tensors supply the backward. Leave it out.")
+        if spec.tensors and (spec.backward or hasattr(spec.forward, "backward")):
+            raise UsageError(
+                "tensors= is for a function with no backward of its own. Leave it out."
+            )
         return
     rules = {
         "backward": spec.backward,
@@ -101,7 +104,18 @@ def _readings(spec: Spec, code: Code, forward_only: bool) -> list[Reading]:
             f"cost= is for a network whose backward takes the target, which that of {code.name} "
             "does not. Leave it out."
         )
+    if spec.assume and not any(map(partial(_bears_on, spec.assume), readings)):
+        raise UsageError(f"assume={spec.assume!r} has no bearing on {code.name}. Leave it out.")
     return readings
+
+
+def _bears_on(assume: str, reading: Reading) -> bool:
+    binding, applies_to = reading.binding, ASSUMPTIONS[assume].applies_to
+    if applies_to == "argument":
+        return bool(binding.call and binding.call.takes("output"))
+    return any(
+        (name in binding.data) == (applies_to == "probabilities") for name in binding.gradients
+    )
 
 
 def _lacks_arguments(code: Code, inputs: Inputs) -> bool:
@@ -133,7 +147,8 @@ def _refuse_for_inferred_numpy(spec: Spec, code: Code) -> None:
         close = difflib.get_close_matches(name, known, n=1)
         remedy = f"Did you mean {close[0]!r}?" if close else "Make the keys match its parameters."
         raise UsageError(
-            f"inputs has {name!r}, but {code.name} takes only {', '.join(known) or 'self'}. {remedy}"
+            f"inputs has {name!r}, but {code.name} takes only {', '.join(known) or 'self'}. "
+            + remedy
         )
 
 

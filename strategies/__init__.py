@@ -18,12 +18,12 @@ __all__ = [
     "NetworkCase",
     "Recipe",
     "arrays",
-    "recipes",
     "axis_lengths",
     "convolutional_networks",
     "feedforward_networks",
     "fill",
     "networks_around",
+    "recipes",
     "residual_networks",
     "shapes",
 ]

@@ -18,7 +18,16 @@ def blocks(page, language):
 
 
 def commands(page):
-    return re.findall(r"^\$ gradcheck (.*)", "".join(blocks(page, "console")), re.M)
+    """Each command, with the output that the page shows under it."""
+    return re.findall(
+        r"^\$ gradcheck (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.M
+    )
+
+
+def exit_code_of(output):
+    if re.search(r"^(WRONG|UNSTABLE|UNSAFE|ERROR)\b", output, re.M):
+        return 1
+    return 3 if re.search(r"^INCONCLUSIVE\b", output, re.M) else 0
 
 
 def run(folder, *arguments):
@@ -40,9 +49,9 @@ def test_python_examples_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)
 def test_commands_run(page, tmp_path):
-    for command in commands(page):
+    for command, shown in commands(page):
         result = run(tmp_path, "-m", "gradcheck", *shlex.split(command, comments=True))
-        assert result.returncode in (0, 1, 3), f"{command}\n{result.stderr}"
+        assert result.returncode == exit_code_of(shown), f"{command}\n{result.stderr}"
         assert "Traceback" not in result.stderr, command
 
 

@@ -12,9 +12,8 @@ import numpy as np
 
 from gradcheck.model import running
 from gradcheck.model.declarations import Indices
-from gradcheck.model.example import Example, name_of
+from gradcheck.model.example import Example, name_of, upstream_for
 from gradcheck.model.layer import Array, Inputs
-from gradcheck.model.upstream import upstream_for
 from gradcheck.model.vectors import joined, split_like
 from gradcheck.search.building import Builder
 

@@ -94,7 +94,7 @@ class _Runner:
         return outputs
 
     def gradients(self, guess: Guess) -> Gradients:
-        """A backward that raises, or gives its first input none, is left for the audit to report."""
+        """A backward that raises, or gives its first input none, is left to the audit."""
         inputs, outputs, pullback = self._run(guess)
         arrays = differentiable(inputs)
         pulled = _pulled(outputs, pullback)
@@ -111,7 +111,7 @@ class _Runner:
         return pulled is not None and bool(np.any(pulled.get(name)))
 
     def _is_ours(self, name: str, guess: Guess) -> bool:
-        """Whether it is we who made it an array. What the user declares one must have a gradient."""
+        """Whether we made it an array. One that the user declared must have a gradient."""
         is_declared = name in guess.flat and is_differentiable(guess.flat[name])
         return is_declared and (guess.slot(name).origin != "spec" or name in names.SAYS_TARGET)
 

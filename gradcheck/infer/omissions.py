@@ -1,7 +1,7 @@
 """What moves the output and gets no gradient. The one rule for it, in every array library.
 
 Whatever it is called, such an array keeps a layer from passing. The exceptions are what the user or
-the code declares constant, a loss's target, a mask, and the samples that a whole model is fitted to.
+the code declares constant, a loss's target, a mask, and the samples of a whole model.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -143,7 +143,7 @@ def _as_arrays(name: str, guess: Guess, scalar_too: bool = False) -> Iterator[Gu
     shapes = [getattr(x, "dims", tuple(map(str, getattr(x, "shape", ())))) for x in data]
     dtype = next((x.dtype for x in guess.flat.values() if is_float_array(x)), np.dtype(float))
     before = [y.shape for y in guess.outputs()]
-    for dims in dict.fromkeys([(), shapes[0], shapes[-1][-1:], shapes[-1]]):
+    for dims in dict.fromkeys([(), shapes[0], shapes[-1][-1:], shapes[-1][:1], shapes[-1]]):
         slot = Slot(name, "weight", (Floats(dims, SPANS[0][0], SPANS[-1][1], dtype),))
         variant = guess.having_slots([slot])
         if (

@@ -9,6 +9,7 @@ formula is right, which decides k and the name of the fault.
 """
 
 import itertools
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from gradcheck.judge.comparison import Comparison
 from gradcheck.judge.finding import Aside, Finding, set_aside
 from gradcheck.judge.measures import noise, steepness, terms
 from gradcheck.model import tolerances
+from gradcheck.model.vectors import norm
 from gradcheck.oracle.slope import claim_of
 
 EXACT_ROUNDING = 2.0**-150  # that of mpmath itself
@@ -32,9 +34,7 @@ def within_allowance(comparison: Comparison) -> Finding | None:
         k *= max(1, oracle.forward_error / precision.epsilon)  # it reuses the forward's values
         noises = noise(comparison, precision.agreement, inside=True)
         if exactly is not None and not oracle.formula.narrowing:
-            noises = itertools.chain(
-                [precision.epsilon**tolerances.DIGITS_KEPT * comparison.scale], noises
-            )
+            noises = itertools.chain([_half_its_digits(comparison)], noises)
         allowed = _allowance(comparison, k + rtol, terms(comparison, k + rtol), noises)
     if allowed is None:
         return None
@@ -55,8 +55,9 @@ def beyond_allowance(comparison: Comparison) -> Finding:
         return Finding("wrong" if slip else "unstable", error, slip=slip)
     # A clip far out in a tail, or a rounded constant, changes the formula but no result.
     k = min(precision.agreement, tolerances.NEGLIGIBLE)
-    cancels = abs(comparison.slope.value) * tolerances.DWARFS < comparison.excess
-    sizes = terms(comparison, k, of_output=False) if cancels else steepness(comparison, k)
+    sizes = (
+        terms(comparison, k, of_output=False) if _is_zero(comparison) else steepness(comparison, k)
+    )
     noises = noise(comparison, min(k, tolerances.MARGIN**2 * precision.epsilon), inside=False)
     if _allowance(comparison, k, sizes, noises) is None:
         return Finding("wrong", error)
@@ -71,6 +72,23 @@ def is_blind(comparison: Comparison, allowed: float) -> bool:
     """Whether this allowance would hide a gross error, measured by the largest gradient."""
     largest = max(comparison.scale, comparison.gradient_scale)
     return allowed > (tolerances.BLIND + 2 * comparison.rtol) * largest > 0
+
+
+def _half_its_digits(comparison: Comparison) -> float:
+    """What a right formula may always lose, as its forward may.
+
+    A gradient of zero has no digits. It is measured by dy times the inputs, since the terms that
+    cancel in it leave no trace in a flat forward.
+    """
+    oracle, size = comparison.oracle, comparison.scale
+    if _is_zero(comparison):
+        size += max(map(norm, oracle.point.dy)) * oracle.point.magnitude * comparison.length
+    return size * math.pow(oracle.precision.epsilon, tolerances.DIGITS_KEPT)
+
+
+def _is_zero(comparison: Comparison) -> bool:
+    """Whether the true slope is nothing beside the mismatch."""
+    return abs(comparison.slope.value) * tolerances.DWARFS < comparison.excess
 
 
 def _allowance(

@@ -16,6 +16,7 @@ from gradcheck.oracle.point import Point
 from gradcheck.oracle.slope import Claim
 
 RADII = 14  # of secants, each a quarter of the last
+DIRECTIONS = 3  # of the secants in each other input
 NOISY_RUNS = 4
 
 
@@ -36,7 +37,8 @@ def terms(comparison: Comparison, k: float, of_output: bool = True) -> Iterator[
         # An input with no effect, such as a bias before centring, shares the terms of another.
         *(
             _secants(comparison, {name: part / 2}, k)
-            for name, part in signed_like(point.values, point.example.seed).items()
+            for seed in range(point.example.seed, point.example.seed + DIRECTIONS)
+            for name, part in signed_like(point.values, seed).items()
             if part.size
         ),
     )

@@ -10,9 +10,8 @@ from gradcheck.errors import UsageError
 from gradcheck.judge.finding import Aside
 from gradcheck.model import running
 from gradcheck.model.dtypes import coarsest, is_real
-from gradcheck.model.example import Example
+from gradcheck.model.example import Example, upstream_for
 from gradcheck.model.layer import Array, BrokenContract, Layer, Pullback, Refusal
-from gradcheck.model.upstream import upstream_for
 from gradcheck.report import Verdict
 
 

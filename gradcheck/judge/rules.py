@@ -75,7 +75,7 @@ def hidden_kink(comparison: Comparison) -> Finding | None:
 
 
 def rounded_onto_a_kink(comparison: Comparison) -> Finding | None:
-    """Rounding put the native run across a kink: a right formula agrees once the inputs are nudged."""
+    """Rounding put the native run across a kink, so a right formula agrees after a nudge."""
     layer, direction = comparison.oracle.layer, comparison.direction
     for example in nudged_examples(comparison) if has_right_formula(comparison) else ():
         if gradients := try_gradients(layer, example, tuple(direction)):

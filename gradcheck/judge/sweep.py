@@ -65,7 +65,7 @@ def _batches(claims: Mapping[str, Claim]) -> list[dict[str, Claim]]:
 def _together(
     oracle: Oracle, rtol: float, probes: Direction, batch: Mapping[str, Claim]
 ) -> Finding | None:
-    """Judge several inputs at once. Each part is scaled by a power of two, so that none is hidden."""
+    """Judge several inputs at once, each scaled by a power of two so that none hides."""
     exponents = {name: math.frexp(claim.size)[1] for name, claim in batch.items()}
     weights = {name: 2.0 ** (min(exponents.values()) - e) for name, e in exponents.items()}
     direction = {name: probes[name] * weight for name, weight in weights.items()}

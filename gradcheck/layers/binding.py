@@ -143,4 +143,4 @@ class Reading:
     binding: Binding
     sizes: Mapping[str, Size]
     setting: str = ""  # tells it from the layer's other readings
-    gaps: Gaps = Gaps()
+    gaps: Gaps = field(default_factory=Gaps)

@@ -68,9 +68,10 @@ TARGET = Names(
 )
 # The only names that excuse an argument from having a gradient. Each must be its whole name.
 SAYS_TARGET = Names(
-    r"""((y|true|class|soft|one_?hot|gt|batch)_)?(targets?|labels?)(_(ids?|idx|one_?hot|out\w*|values?))?
-    ys?_?(true|real|actual|gt|one_?hot|batch) (true|actual|expected|desired|correct)(_(ys?|out\w*|values?))?
-    (ground_)?truth gt gold answers?"""
+    r"""((y|true|class|soft|one_?hot|gt|batch)_)?(target|label)s?
+    (target|label)s?_(ids?|idx|one_?hot|out(puts?)?|values?)
+    (true|actual|expected|desired|correct)(_(ys?|out(puts?)?|values?))?
+    ys?_?(true|real|actual|gt|one_?hot|batch) (ground_)?truth gt gold answers?"""
 )
 SAYS_TARGET_IN_A_LOSS = Names(r"ys? ts?")
 SAYS_MASK = Names(r"(\w+_)?masks?")
@@ -122,8 +123,6 @@ LENGTH = Names(
 )
 CHILD = Names(r"(sub_?|inner_)?(layer|module|block) inner branch body main shortcut")
 CHILDREN = Names(r"(sub_?)?(layers|modules|blocks|children) (layer|module)_list branches")
-OUTPUT_MASK = Names(r"where")  # of a ufunc, which leaves stale memory where it is false
-INITIAL_VALUE = Names(r"\w*(init|std|weight_scale)\w*")
 
 
 # Words within the name of a gradient

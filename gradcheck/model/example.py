@@ -1,24 +1,30 @@
 """One concrete point at which a layer is judged."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from gradcheck.model.layer import Array, Inputs
+from gradcheck.model.vectors import signed
 
 Layout: TypeAlias = Literal["transposed", "strided"]
 
 
 class Upstream(Enum):
-    """The kinds of dy that are generated. Each has uneven sizes, and all but the last mixed signs."""
+    """The kinds of dy that are generated. All are uneven, and all but POSITIVE are signed."""
 
     ORDINARY = auto()
     LARGE = auto()
     SMALL = auto()
     PARTLY_ZERO = auto()
     POSITIVE = auto()
+
+
+SCALES = {Upstream.LARGE: 2.0**10, Upstream.SMALL: 2.0**-20}
 
 
 @dataclass(frozen=True)
@@ -47,3 +53,15 @@ def name_of(value: object) -> str:
     if isinstance(value, Named):
         return value.text
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+
+
+def upstream_for(outputs: Sequence[Array], example: Example) -> tuple[Array, ...]:
+    """A dy for these outputs, of the kind that the example asks for."""
+    parts, kind = [], example.upstream
+    for index, y in enumerate(outputs):
+        dy = signed(y.shape, example.seed + 7919 * (index + 1), power=3)
+        dy *= (SCALES.get(kind, 1) if y.dtype.itemsize > 2 else 1) / 4  # halves lack the range
+        if kind is Upstream.PARTLY_ZERO and y.size > 1:
+            dy.flat[example.seed % 2 :: 3] = 0
+        parts.append(np.asarray(abs(dy) if kind is Upstream.POSITIVE else dy, y.dtype))
+    return tuple(parts)

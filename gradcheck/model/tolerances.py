@@ -14,10 +14,8 @@ from gradcheck.model.dtypes import epsilon, limits
 # sums in any order. In narrow types, each further rounding would hide a visible error.
 AGREEMENT = {"float64": 1000, "float32": 30, "float16": 4, "bfloat16": 2}
 
-# Roundings that a backward may lose once its formula is known to be right.
-STABILITY = {"float64": 4000, "float32": 100, "float16": 16, "bfloat16": 8}
-
-# An error that was estimated from a few samples is taken this many times.
+# An error that was estimated from a few samples is taken this many times. A formula that is known
+# to be right gets this many times the roundings.
 MARGIN = 4
 
 # One quantity is out of the reach of another's noise when it is this many times larger.
@@ -42,9 +40,6 @@ BORNE_OUT = 1e-9
 # A difference quotient that grows by this factor as its step shrinks has no limit.
 DIVERGENCE = 1.5
 
-# A Richardson estimate counts once its relative error is below this.
-CONVERGED = 1e-3
-
 # Richardson steps longer than this may jump over whatever the backward sees.
 NEAR = 0.05
 
@@ -57,7 +52,7 @@ class Precision(NamedTuple):
 
     epsilon: float
     agreement: float
-    stability: float
+    stability: float  # for a backward whose formula is known to be right
     smallest: float  # the smallest normal number
     largest: float
 
@@ -71,5 +66,9 @@ class Precision(NamedTuple):
 def precision_of(dtype: np.dtype[Any]) -> Precision:
     eps, info, name = epsilon(dtype), limits(dtype), dtype.name
     return Precision(
-        eps, AGREEMENT[name] * eps, STABILITY[name] * eps, float(info.tiny), float(info.max)
+        eps,
+        AGREEMENT[name] * eps,
+        MARGIN * AGREEMENT[name] * eps,
+        float(info.tiny),
+        float(info.max),
     )

@@ -108,7 +108,7 @@ class Oracle:
         return self.elsewhere(example, direction, claim)
 
     def bears_out(self, direction: Direction, claim: Claim, within: float) -> bool:
-        """Whether steps of ordinary size find the slope claimed, where mpmath's tiny one did not."""
+        """Whether ordinary steps find the slope claimed, where mpmath's tiny one did not."""
         return bool(self._mpmath) and self._richardson.bears_out(direction, claim, within)
 
     @cached_property

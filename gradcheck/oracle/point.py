@@ -146,7 +146,7 @@ class Point:
 
 
 class Differentiator(ABC):
-    """One method of finding the slopes at a point. It raises `Leak` if it cannot run the forward."""
+    """One method of finding slopes at a point. It raises `Leak` if it cannot run the forward."""
 
     name: str
 

@@ -75,7 +75,7 @@ class Richardson(Differentiator):
             central, gap, noise, reach = level
             scale = max(claim.size, abs(central.value), abs(gap.value))
             rounding = margin**2 * noise  # extrapolation amplifies the noise
-            if central.error > max(tolerances.CONVERGED * scale, rounding):
+            if central.error > max(scale / tolerances.DWARFS, rounding):
                 continue
             converged.append(level)
             floor = max(precision_of(np.dtype(float)).stability * scale, rounding / 2)
@@ -86,7 +86,7 @@ class Richardson(Differentiator):
             if abs(gap.value) > tolerances.DWARFS * gap.error:
                 return _slope(central, gap)
             is_short = reach * tolerances.DWARFS < tolerances.NEAR
-            if noise > scale * (tolerances.CONVERGED if is_short else 1):
+            if noise * (tolerances.DWARFS if is_short else 1) > scale:
                 break
         return _best([level for level in converged if level.reach <= tolerances.NEAR])
 

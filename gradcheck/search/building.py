@@ -17,10 +17,9 @@ from gradcheck.model import running
 from gradcheck.model.declarations import Derived, Floats, Indices, OneHot, Structured
 from gradcheck.model.dims import length
 from gradcheck.model.dtypes import limits
-from gradcheck.model.example import Example
+from gradcheck.model.example import Example, upstream_for
 from gradcheck.model.layer import Array, Inputs
 from gradcheck.model.problem import Problem
-from gradcheck.model.upstream import upstream_for
 from gradcheck.search.axes import Axes
 from gradcheck.search.drawing import sample
 from gradcheck.search.limits import refuse_if_too_large

@@ -36,7 +36,7 @@ def simplest(
 ) -> T | None:
     """Search `count` draws for one that `holds`, and let Hypothesis shrink it.
 
-    Where `holds` gives None, the draw is rejected and does not count. Any exception ends the search.
+    Where `holds` gives None, the draw is rejected and does not count. An exception ends it.
     """
     found: list[T] = []
     failure: list[Exception] = []

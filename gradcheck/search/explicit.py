@@ -94,7 +94,7 @@ def _of_shapes(all_lengths: Sequence[Shape]) -> Iterator[Recipe]:
 
 
 def _of_values(axes: Sequence[str], rng: random.Random) -> Iterator[Recipe]:
-    """Every array in each special regime; then shared values; then ties and spikes across blocks."""
+    """Every array in each special regime; shared values; then ties and spikes across blocks."""
 
     def short() -> Shape:
         return {axis: rng.randint(2, 6 - (len(axes) > 2) - (len(axes) > 3)) for axis in axes}

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import strategies as st
 
 from gradcheck import GradientError, Spec, UsageError, audit, check, floats
+from gradcheck.layers.names import Names
+from gradcheck.layers.numpy import conventions
 from gradcheck.prepare import prepare
 from gradcheck.search.ordinary import ordinary_run
 from tests.discover.styles.objects import Dropout, Linear, Scale, Softmax, generator
@@ -152,3 +154,20 @@ def test_annotations_give_the_shapes():
 def test_bad_usage(spec, message):
     with pytest.raises(UsageError, match=message):
         audit(spec)
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, "pass"), (2, "wrong")])
+def test_a_convention_is_one_row(factor, expected, monkeypatch):
+    row = conventions.Convention([Names("push")], Names("pull"), takes=("output", "upstream"))
+
+    class Exp:
+        def push(self, a):
+            return np.exp(a)
+
+        def pull(self, b, c):
+            return factor * (b + 1) * c - factor * c
+
+    monkeypatch.setattr(conventions, "CONVENTIONS", [*conventions.CONVENTIONS, row])
+    monkeypatch.setattr("gradcheck.layers.numpy.code.CONVENTIONS", conventions.CONVENTIONS)
+    assert verdict(Exp, inputs={"a": floats("n", -1, 1)}) == expected
+    assert "f_push" in conventions.forward_spellings("f_pull")

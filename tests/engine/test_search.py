@@ -1,3 +1,6 @@
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,6 +8,9 @@ from hypothesis import strategies as st
 
 from gradcheck import audit, derived, floats, indices, one_hot, positive_definite, simplex
 from gradcheck.precise import Lifted
+from gradcheck.search import drawing
+from gradcheck.search.drawing import sample
+from gradcheck.strategies.recipes import recipes
 from gradcheck.strategies.shapes import shapes
 from gradcheck.strategies.values import REGIMES, arrays, fill
 from tests.engine.layers import VECTOR, compiled, report_of
@@ -152,3 +158,37 @@ def test_two_axes_are_long_together():
 
     report = report_of(audit, lambda x: 2 * x, backward, inputs={"x": floats("n m")})
     assert report.counterexample.inputs["x"].shape == (17, 17)
+
+
+def test_no_profile_of_the_users_changes_the_draws():
+    before = sample(st.integers(), 5, seed=0)
+    default = settings.get_profile("default")
+    settings.register_profile("default", backend="hypothesis-urandom")
+    try:
+        assert sample(st.integers(), 5, seed=0) == before
+    finally:
+        settings.register_profile("default", default)
+
+
+def test_an_audit_survives_a_hypothesis_without_the_private_names(monkeypatch):
+    """A release that moved them would leave the modules that gradcheck looks in empty."""
+    for module in ("configuration", "internal.constants_ast", "internal.conjecture.providers"):
+        monkeypatch.setattr(
+            drawing, "sys", SimpleNamespace(modules={**sys.modules, f"hypothesis.{module}": None})
+        )
+        assert audit(lambda x: 2 * x, lambda dy, x: 2 * dy, inputs=VECTOR).judged == 100
+
+
+def test_hypothesis_finds_and_shrinks_what_no_explicit_recipe_reaches():
+    def backward(dy, x):
+        return dy * (0 if len(x) == 9 else 2)
+
+    report = report_of(audit, lambda x: 2 * x, backward, inputs=VECTOR, max_examples=400)
+    assert report.counterexample.inputs["x"].tolist() == [1] * 9
+
+
+@quick
+@given(recipes(["n", "m"], arrays=2))
+def test_a_recipe_has_a_length_for_each_axis_and_a_regime_for_each_array(recipe):
+    assert list(recipe.lengths) == ["n", "m"] and min(recipe.lengths.values()) >= 1
+    assert len(recipe.regimes) == 2 and set(recipe.regimes) <= set(REGIMES)

@@ -92,3 +92,14 @@ def test_one_unstable_entry_among_many_does_not_slip_through_the_screen():
     report = report_of(check, lambda x: np.expm1(x) / x, backward, inputs={"x": x})
     assert report.verdict == "unstable"
     assert (report.mismatch.index, report.mismatch.true != 0) == ((700,), True)
+
+
+@named(ZOO[::4])
+def test_a_verdict_does_not_depend_on_the_examples_before_it(case):
+    (problem,) = prepare(case.spec)
+    used, builder = Judge(problem), Builder(problem)
+    with preserved_state():
+        for recipe in explicit_recipes(builder, builder.draw_options(20, seed=2), seed=2)[::-1]:
+            if elements(example := builder.build(recipe)) < 150:
+                after, alone = used(example), Judge(problem)(example)
+                assert (after.verdict, after.sensitivity) == (alone.verdict, alone.sensitivity)

@@ -43,7 +43,7 @@ def cost_doubts(fit: Fit) -> Iterator[Doubt]:
 
 
 def _matching_costs(fit: Fit, candidates: Iterable[Any]) -> list[Objective]:
-    """The usual costs that have the value of one of these functions, or objects with such a method."""
+    """The usual costs that have the value of one of these functions, or of their methods."""
     call, centre = fit.layer.call, fit.probe.centre
     output, target = returned_by(call, centre), centre.inputs[call.target or ""]
     data = [centre.inputs[name] for name in fit.guess.named("data")[:1]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradcheck.infer.backward.calls import backward_calls
 from gradcheck.infer.backward.pairing import Pairing
-from gradcheck.infer.backward.probe import Probe, generic
+from gradcheck.infer.backward.probe import Probe
 from gradcheck.infer.inputs.failure import BackwardFailed
 from gradcheck.infer.inputs.guess import Given, Guess, runs
 from gradcheck.layers import names
@@ -21,6 +21,7 @@ from gradcheck.layers.numpy.updates import READING_RATE
 from gradcheck.layers.source import source_of
 from gradcheck.model.layer import Array
 from gradcheck.model.trees import Path
+from gradcheck.model.vectors import signed
 
 Traces = tuple[dict[Path, Any], dict[Path, Any]]
 
@@ -69,7 +70,7 @@ def fit(guess: Guess, given: Given) -> Fit:
         nothing = "the backward returns, stores and applies no gradient"
         try:
             outputs = outputs_of(call, probe.centre)
-            dy = [generic(np.shape(y), seed) for seed, y in enumerate(outputs)]
+            dy = [signed(np.shape(y), seed) / 2 for seed, y in enumerate(outputs)]
             key = (*call.arguments.values(), str(call.outputs), *(part.shape for part in dy))
             traces[key] = traces.get(key) or _traces(probe, call, dy)
             for each in _fits(probe, call, dy, traces[key], given):

@@ -25,6 +25,7 @@ from gradcheck.model.flat import flat_outputs
 from gradcheck.model.layer import Array
 from gradcheck.model.running import copies
 from gradcheck.model.trees import Path, label
+from gradcheck.model.vectors import signed
 
 FINE, COARSE = 1e-6, 4e-3  # steps for a forward in float64, and for one that rounds more
 ALLOWANCES = {FINE: 1e-4, COARSE: 2e-2}
@@ -42,7 +43,7 @@ def numpy_forward(guess: Guess) -> list[Array]:
 
 
 class Probe:
-    """One generic point of a guess: the parameters that the layer holds, and native slopes there."""
+    """One generic point of a guess: the layer's parameters, and its native slopes there."""
 
     def __init__(self, guess: Guess) -> None:
         self.guess, self.binding = guess, guess.binding
@@ -113,7 +114,7 @@ class Probe:
 
     def _direction(self, name: str) -> Array:
         value, declaration = self.values[name], self.guess.flat.get(name)
-        direction = generic(value.shape, len(name))
+        direction = signed(value.shape, len(name)) / 2
         return (
             declaration.tangent(direction, value) if isinstance(declaration, Floats) else direction
         )
@@ -133,7 +134,9 @@ class Probe:
                 self.held.append(name)
                 self.holds_float32 |= value.dtype == np.float32
                 # Shifted, since zeros or ones would hide what the other arrays do.
-                self.values[name] = np.asarray(value + np.abs(generic(value.shape)) * _scale(value))
+                self.values[name] = np.asarray(
+                    value + np.abs(signed(value.shape, 0) / 2) * _scale(value)
+                )
                 if not np.array_equal(state.get(as_built, paths[0]), value):
                     created_late.append(name)
         self.binding = replace(self.binding, warm_ups=self._warm_ups() if created_late else 0)
@@ -190,12 +193,6 @@ class Probe:
         return next(
             name for name in spellings if name[:1].isidentifier() and name not in self.values
         )
-
-
-def generic(shape: tuple[int, ...], seed: int = 0) -> Array:
-    """Generic values of either sign, bounded away from zero."""
-    rng = np.random.default_rng(seed)
-    return np.asarray(rng.uniform(0.3, 1, shape) * rng.choice([-1, 1], shape))
 
 
 def _array_paths(run: Instance) -> set[Path]:

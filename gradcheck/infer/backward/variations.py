@@ -50,8 +50,8 @@ class Variations:
             return False
         if self.base.probe.is_changed_by(variant):
             return self._reads_alike(variant, slot)
-        # An option that leaves the forward alone can only switch gradients off, or clip them. But the
-        # gradients that are left under its default must be right.
+        # An option that leaves the forward alone can only switch gradients off, or clip them. But
+        # the gradients that are left under its default must be right.
         found = try_fit(variant, self.given) if variant.values[slot.name] == slot.default else None
         if found and set(found.probe.inputs) & found.layer.gradients.keys() - found.right:
             self.modes[f"{slot.name}={slot.default!r}"] = found

@@ -101,15 +101,17 @@ def of_array(name: str, role: Role, code: Code, given: Inputs) -> Forms:
     if role == "weight":
         shapes = WEIGHTS if name in names.WEIGHT else BIASES
         first = (VECTOR if name in names.WEIGHT else SCALAR,) if _is_regression(code) else ()
-        arrays = (*first, *map(floats, shapes))
+        arrays = (*first, *map(floats, (*shapes, *map(str, lengths_in(given)))))
         # To a constructor, `kernel` and `filters` are more often sizes.
         is_built = name not in code.forward.parameters and name in names.WEIGHT
         return (*by_name(name), *arrays) if is_built else (*arrays, *by_name(name))
     if role == "state":
         return (BATCH, COLUMN, VECTOR)
+    held = [*given.values(), *code.library.held(code, given)]
     if role == "target":
-        usual = (VECTOR, BATCH, COLUMN) if _is_regression(code) else (BATCH, COLUMN)
+        usual: Forms = (VECTOR, BATCH, COLUMN) if _is_regression(code) else (BATCH, COLUMN)
         rare = (VECTOR, *BINARY_LABELS, ROW, floats("_ _ _"), one_hot("_ _ _"), SCALAR)
+        usual += tuple(floats(f"_ {n}") for n in _widths(held)[:3])
         classifies = CLASSIFIES.search(code.name.lower())
         return (*LABELS, *usual, *rare) if classifies else (*usual, *LABELS, *rare)
     if name == code.forward.starred:
@@ -119,7 +121,6 @@ def of_array(name: str, role: Role, code: Code, given: Inputs) -> Forms:
     is_lookup = "embedding" in code.name.lower() and name in names.DATA
     takes_tokens = is_lookup or name in names.TOKENS
     common: Forms = (*TOKENS, *DATA) if takes_tokens else (*DATA, *TOKENS)
-    held = [*given.values(), *code.library.held(code, given)]
     likely = (*_aligned(held), *common) if not takes_tokens else common
     return (*likely, *_fitted(held), *RARE_DATA, *by_name(name))
 
@@ -173,12 +174,17 @@ def _aligned(held: list[Any]) -> Forms:
     return (floats(" ".join("_" if n == 1 else str(n) for n in batched)),)
 
 
+def _widths(held: list[Any]) -> list[int]:
+    """The lengths that the layer holds, from its output back to its input."""
+    shapes = [getattr(x, "shape", x) for x in held if isinstance(x, np.ndarray) or is_lengths(x)]
+    lengths = [n for shape in shapes for n in shape] + [n for n in held if type(n) is int]
+    return [n for n in dict.fromkeys(lengths) if n > 0][::-1]
+
+
 def _fitted(held: list[Any]) -> Iterator[Any]:
     """Data made of the lengths that the layer holds."""
     stated = list(dict.fromkeys(tuple(value) for value in held if is_lengths(value)))
-    shapes = [value.shape for value in held if isinstance(value, np.ndarray)] + stated
-    lengths = [n for shape in shapes for n in shape] + [n for n in held if type(n) is int]
-    for n in [n for n in dict.fromkeys(lengths) if n > 0][:6]:
+    for n in _widths(held)[::-1][:6]:
         yield from (floats(dims.replace("N", str(n))) for dims in FITTED)
         yield indices("_ _", n)
     for shape in stated:

@@ -135,6 +135,8 @@ def _slot(need: _Parameter, array_role: Role | None, code: Code, given: Inputs) 
     if forms.neutral(name) and (need.is_required or (type(default) in (int, float) and default)):
         return Slot(name, "option", forms.by_name(name), OMIT if need.is_required else default)
     role, options = forms.of_option(name, need.hint, code)
+    if need.flows and need.is_required and not need.is_no_array and role != "unknown":
+        options += (forms.VECTOR, forms.BATCH)  # the name may mislead
     if role == "length" and (lengths := _lengths(need, options)):
         return Slot(name, role, (*lengths, *forms.lengths_in(given)))
     if need.is_required:

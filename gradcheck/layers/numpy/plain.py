@@ -147,9 +147,9 @@ def name_gradients(returned: Any, inputs: Inputs, wrt: Sequence[str]) -> dict[st
         flat = dict(enumerate(returned))  # type: ignore[arg-type]
     by_position = _in_input_order(flat, inputs)
     float_arrays = [name for name, value in inputs.items() if is_inexact(value)]
-    for names in (wrt, float_arrays, list(inputs)):
-        if len(names) == len(by_position):
-            return dict(zip(names, by_position))
+    for order in (wrt, float_arrays, list(inputs)):
+        if len(order) == len(by_position):
+            return dict(zip(order, by_position))
     raise BrokenContract(
         f"the backward returned {len(flat)} gradient{'s' * (len(flat) != 1)} for {len(wrt)} "
         f"input{'s' * (len(wrt) != 1)} ({', '.join(wrt)}). Return one for each, in that order, "

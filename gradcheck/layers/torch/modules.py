@@ -95,7 +95,7 @@ def _constructor_options(code: Code, tree: Inputs) -> list[str]:
 
 
 def parameter_shapes(code: Code, given: Inputs) -> list[tuple[int, ...]]:
-    """Empty for what is no module, needs arguments or is lazy. Its sizes are then ours to choose."""
+    """Empty for what is no module, needs arguments or is lazy: its sizes are ours to choose."""
     with suppress(Exception), seeded(0, torch.device("cpu")):
         module = code.owner() if code.builders else code.owner
         return [tuple(parameter.shape) for parameter in module.parameters()]
