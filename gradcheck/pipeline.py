@@ -27,17 +27,24 @@ def audit_spec(
     max_examples: int = 100,
     replay: Sequence[Example] = (),
     screen: bool = True,
+    on_fault: Callable[[Report], object] = bool,
 ) -> Report:
-    """Search for a fault, starting with the stored examples in `replay`."""
+    """Search for a fault, starting with the stored examples in `replay`.
+
+    `on_fault` is told of each fault as it is found, before the slow work of shrinking it.
+    """
     from gradcheck.engine.auditing import audit_problem  # `check` has no need of Hypothesis
 
     if not isinstance(max_examples, int) or max_examples < 1:
         raise UsageError(f"max_examples is {max_examples!r}. Give a whole number of at least 1.")
 
+    def tell(report: Report) -> None:
+        on_fault(_named(report, spec, seed))
+
     def audit(problems: list[Problem]) -> Iterator[tuple[Mode, Report]]:
         for problem in problems:
             stored = [example for example in replay if _home(example, problems) is problem]
-            yield problem.mode, audit_problem(problem, seed, max_examples, stored, screen)
+            yield problem.mode, audit_problem(problem, seed, max_examples, stored, screen, tell)
 
     return _report(spec, seed, audit)
 
@@ -88,6 +95,10 @@ def _report(
             report = Report(
                 "", "inconclusive", reason=str(why), notes=(why.remedy,) * bool(why.remedy)
             )
+    return _named(report, spec, seed)
+
+
+def _named(report: Report, spec: Spec, seed: int) -> Report:
     name = spec.name or _name(spec.forward)
     return replace(report, name=name, location=_location(spec), seed=seed)
 

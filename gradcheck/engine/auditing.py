@@ -34,14 +34,20 @@ UNSCREENED_ELEMENTS = 300  # for layers that mpmath must judge, perhaps in cubic
 
 
 def audit_problem(
-    problem: Problem, seed: int, max_examples: int, replay: Sequence[Example], screen: bool
+    problem: Problem,
+    seed: int,
+    max_examples: int,
+    replay: Sequence[Example],
+    screen: bool,
+    on_fault: Callable[[Report], object] = bool,
 ) -> Report:
     """Judge the stored examples, then the explicit recipes, then those that Hypothesis draws."""
-    search = _Search(problem, max_examples, screen)
+    search = _Search(problem, max_examples, screen, on_fault)
     judge, builder, tally = search.judge, search.builder, search.tally
     for stored in replay:
         tally.add(judge_stored(stored, judge, builder))
-    replayed_fault = tally.fault
+    if replayed_fault := tally.fault:
+        on_fault(tally.report())
     if search.is_over or not (
         options := builder.draw_options(min(max_examples, MOST_OPTIONS), seed)
     ):
@@ -75,9 +81,11 @@ class _Search:
     A lesser fault does not end the search, since it may hide a wrong formula.
     """
 
-    def __init__(self, problem: Problem, budget: int, screen: bool) -> None:
+    def __init__(
+        self, problem: Problem, budget: int, screen: bool, on_fault: Callable[[Report], object]
+    ) -> None:
         self.judge, self.builder, self.screen = Judge(problem), Builder(problem), screen
-        self.tally = Tally(self.judge)
+        self.tally, self.on_fault = Tally(self.judge), on_fault
         self.wanted, self.attempts = budget, ATTEMPTS * budget
         self.simpler: Judgement | None = None  # the fault, as Hypothesis has shrunk it
 
@@ -96,6 +104,8 @@ class _Search:
             return False
         judgement = self._judged(recipe)
         self.tally.add(judgement)
+        if self.tally.fault is judgement:
+            self.on_fault(self.tally.report())
         if judgement.is_fault or _is_past_the_screen(judgement):
             self.builder.elements = UNSCREENED_ELEMENTS
         is_in_domain = judgement.native is not None or judgement.verdict != "inconclusive"

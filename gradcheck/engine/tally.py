@@ -67,6 +67,7 @@ class Tally:
             name="",
             verdict="pass",
             method=self._method(),
+            gradients=tuple(name for name, seen in self.sensitivity.items() if seen < 1),
             judged_by=dict(self.judged_by),
             set_aside_for={str(why): count for why, count in self.set_aside_for.items()},
             notes=(*notes, *gaps.notes, *self.remarks),
@@ -168,6 +169,7 @@ def merged(reports: Sequence[Report], sensitivity: Callable[[list[float]], float
         judged_by=dict(sum((Counter(r.judged_by) for r in reports), Counter())),
         set_aside_for=dict(sum((Counter(r.set_aside_for) for r in reports), Counter())),
         notes=tuple(dict.fromkeys(notes)),
+        gradients=tuple(dict.fromkeys(name for r in reports for name in r.gradients)),
     )
     if worst.verdict != "pass":
         return worst

@@ -55,6 +55,9 @@ class Report:
     set_aside_for: Mapping[str, int] = field(default_factory=dict)  # examples by reason
     modes: Mapping[str, Verdict] = field(default_factory=dict)  # where there are several
     notes: tuple[str, ...] = ()  # leaks of precision, what was not checked, a Spec to paste
+    gradients: tuple[str, ...] = ()  # the inputs and parameters whose gradients were compared
+    scope: str = ""  # what a pass covers, in one line
+    unreached: tuple[str, ...] = ()  # the text of each branch that no judged example took
     seed: int = 0
     shrunk: bool = False  # whether a search found the counterexample, and made it small
 
