@@ -1,21 +1,28 @@
 """From a Spec to its one Report: prepare its problems, run the engine on each, and sum up."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from types import CodeType
 from typing import Any
 
 from gradcheck.engine.checking import check_problem
 from gradcheck.engine.gradient import gradient_of
+from gradcheck.engine.scope import Scope
 from gradcheck.engine.tally import over_modes
 from gradcheck.errors import Unjudgeable, UsageError
-from gradcheck.layers.detect import backward_of, flat_upstream
+from gradcheck.judge.coverage import Coverage
+from gradcheck.layers import names
+from gradcheck.layers.detect import backward_of, flat_upstream, maker_of
+from gradcheck.layers.numpy.conventions import convention_of
 from gradcheck.model.example import Example
 from gradcheck.model.layer import Array
-from gradcheck.model.problem import Mode, Problem
+from gradcheck.model.problem import Problem
 from gradcheck.model.running import preserved_state
 from gradcheck.model.spec import Spec
+from gradcheck.model.trees import is_within
+from gradcheck.precise.watch import is_user_code
 from gradcheck.prepare import prepare
 from gradcheck.report import Report
 
@@ -41,10 +48,14 @@ def audit_spec(
     def tell(report: Report) -> None:
         on_fault(_named(report, spec, seed))
 
-    def audit(problems: list[Problem]) -> Iterator[tuple[Mode, Report]]:
+    def audit(problems: list[Problem]) -> Report:
+        scope, reports = _scope(spec, problems), {}
         for problem in problems:
             stored = [example for example in replay if _home(example, problems) is problem]
-            yield problem.mode, audit_problem(problem, seed, max_examples, stored, screen, tell)
+            reports[problem.mode] = audit_problem(
+                problem, seed, max_examples, stored, screen, scope, tell
+            )
+        return scope.applied(over_modes(reports))
 
     return _report(spec, seed, audit)
 
@@ -54,9 +65,11 @@ def check_spec(
 ) -> Report:
     """Judge the concrete inputs of the Spec. Without `screen`, mpmath does so at any size."""
 
-    def check(problems: list[Problem]) -> Iterator[tuple[Mode, Report]]:
-        for problem in problems:
-            yield problem.mode, check_problem(problem, flat_upstream(dy), seed, screen, diagnose)
+    def check(problems: list[Problem]) -> Report:
+        upstream = flat_upstream(dy)
+        return over_modes(
+            {p.mode: check_problem(p, upstream, seed, screen, diagnose) for p in problems}
+        )
 
     return _report(spec, seed, check)
 
@@ -65,10 +78,10 @@ def replay_spec(spec: Spec, example: Example) -> Report:
     """Judge one stored example."""
     from gradcheck.engine.stored import replay_problem  # `check` has no need of Hypothesis
 
-    def replay(problems: list[Problem]) -> Iterator[tuple[Mode, Report]]:
+    def replay(problems: list[Problem]) -> Report:
         if (problem := _home(example, problems)) is None:
             raise Unjudgeable("the layer no longer has the mode of the stored example")
-        yield problem.mode, replay_problem(problem, example)
+        return replay_problem(problem, example)
 
     return _report(spec, example.seed, replay)
 
@@ -83,14 +96,12 @@ def gradient_of_spec(spec: Spec, dy: Any) -> dict[str, Array]:
     return gradient_of(problem, flat_upstream(dy))
 
 
-def _report(
-    spec: Spec, seed: int, run: Callable[[list[Problem]], Iterator[tuple[Mode, Report]]]
-) -> Report:
+def _report(spec: Spec, seed: int, run: Callable[[list[Problem]], Report]) -> Report:
     if not isinstance(seed, int) or seed < 0:
         raise UsageError(f"seed is {seed!r}. Give a whole number of at least 0.")
     with preserved_state():
         try:
-            report = over_modes(dict(run(prepare(spec))))
+            report = run(prepare(spec))
         except Unjudgeable as why:
             report = Report(
                 "", "inconclusive", reason=str(why), notes=(why.remedy,) * bool(why.remedy)
@@ -101,6 +112,29 @@ def _report(
 def _named(report: Report, spec: Spec, seed: int) -> Report:
     name = spec.name or _name(spec.forward)
     return replace(report, name=name, location=_location(spec), seed=seed)
+
+
+def _scope(spec: Spec, problems: list[Problem]) -> Scope:
+    """Tell the engine which of the user's functions are backward passes."""
+    written = getattr(spec.backward or backward_of(spec.forward), "__code__", None)
+    # A tensor class's own `backward` only walks the graph.
+    walker = getattr(spec.forward, "__qualname__", "").rpartition(".")[0] + ".backward"
+
+    def is_backward(code: CodeType) -> bool:
+        is_named = code is written or convention_of(code.co_name) is not None
+        return is_named and not (spec.tensors and code.co_qualname == walker)
+
+    # A module may have a method called `backward`, but autograd does not call that.
+    is_called = maker_of(spec.forward) and not hasattr(spec.forward, "parameters")
+    rule = backward_of(spec.forward) if is_called else None
+    is_trusted = inspect.isfunction(rule) and is_user_code(rule.__globals__)
+    declared = (any(is_within(k, name) for name in spec.inputs) for k in problems[0].wrt)
+    return Scope(
+        Coverage(problems[0].sources, is_backward),
+        rule=written if is_trusted else None,
+        is_guessed=not spec.inputs or not all(declared),
+        says_gradient=lambda name: name.partition("[")[0].rpartition(".")[2] in names.GRADIENT_WORD,
+    )
 
 
 def _home(example: Example, problems: list[Problem]) -> Problem | None:

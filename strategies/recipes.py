@@ -31,6 +31,7 @@ class Recipe:
     options: Mapping[str, Any] = field(default_factory=dict)  # the hyperparameters
     layouts: Sequence[Layout | None] = (None,)  # of dy and then of each float array, cyclically
     upstream: Upstream = Upstream.ORDINARY
+    only_output: int | None = None  # the one that gets a dy, so that it is judged at its own scale
     shares_values: bool = False  # whether the arrays repeat some values of the first
 
 
@@ -59,7 +60,9 @@ def recipes(
         values[among(range(arrays))] = among(regimes)
         layouts = [among(LAYOUTS) for _ in range(MOST_LAYOUTS)]
         seed = zlib.crc32(drawn) // 2
-        return Recipe(seed, sizes, values, chosen or {}, layouts, among(UPSTREAMS), among(SHARING))
+        return Recipe(
+            seed, sizes, values, chosen or {}, layouts, among(UPSTREAMS), None, among(SHARING)
+        )
 
     # One byte makes each choice. Separate draws would cost more than running a small layer does,
     # and Hypothesis would spend most of the budget on copying one over another.

@@ -9,17 +9,18 @@ from hypothesis import strategies as st
 
 from gradcheck.diagnose.explanation import explain
 from gradcheck.diagnose.witnesses import WITNESSES, Witnesses
+from gradcheck.engine.scope import Scope
 from gradcheck.engine.stored import judge_stored
 from gradcheck.engine.tally import Tally
+from gradcheck.judge.finding import Aside
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.native import Stopped
-from gradcheck.model.declarations import Floats
 from gradcheck.model.example import Example
 from gradcheck.model.problem import Problem
 from gradcheck.oracle.differences import Differences
 from gradcheck.oracle.screen import Screen
 from gradcheck.report import Report
-from gradcheck.search.building import Builder
+from gradcheck.search.building import BEYOND, Builder
 from gradcheck.search.drawing import sample, simplest
 from gradcheck.search.explicit import explicit_recipes, shape_pool
 from gradcheck.search.limits import AFFORDABLE, CHEAP, elements
@@ -39,10 +40,11 @@ def audit_problem(
     max_examples: int,
     replay: Sequence[Example],
     screen: bool,
+    scope: Scope,
     on_fault: Callable[[Report], object] = bool,
 ) -> Report:
     """Judge the stored examples, then the explicit recipes, then those that Hypothesis draws."""
-    search = _Search(problem, max_examples, screen, on_fault)
+    search = _Search(problem, max_examples, screen, scope, on_fault)
     judge, builder, tally = search.judge, search.builder, search.tally
     for stored in replay:
         tally.add(judge_stored(stored, judge, builder))
@@ -55,8 +57,7 @@ def audit_problem(
 
     explicit = explicit_recipes(builder, options, seed)
     settings = st.sampled_from(options) if builder.strategies else None
-    arrays = _arrays(builder, explicit[0])
-    strategy = recipes(builder.axes.free, arrays, settings, shape_pool(builder))
+    strategy = recipes(builder.axes.free, builder.census.arrays, settings, shape_pool(builder))
     for recipe in explicit:
         if not search.is_over:
             search.shows_fault(recipe)
@@ -82,10 +83,17 @@ class _Search:
     """
 
     def __init__(
-        self, problem: Problem, budget: int, screen: bool, on_fault: Callable[[Report], object]
+        self,
+        problem: Problem,
+        budget: int,
+        screen: bool,
+        scope: Scope,
+        on_fault: Callable[[Report], object],
     ) -> None:
         self.judge, self.builder, self.screen = Judge(problem), Builder(problem), screen
         self.tally, self.on_fault = Tally(self.judge), on_fault
+        self.scope = scope
+        scope.begin(problem)
         self.wanted, self.attempts = budget, ATTEMPTS * budget
         self.simpler: Judgement | None = None  # the fault, as Hypothesis has shrunk it
 
@@ -104,6 +112,7 @@ class _Search:
             return False
         judgement = self._judged(recipe)
         self.tally.add(judgement)
+        self.scope.add(judgement)
         if self.tally.fault is judgement:
             self.on_fault(self.tally.report())
         if judgement.is_fault or _is_past_the_screen(judgement):
@@ -121,21 +130,20 @@ class _Search:
         by_mpmath = self.tally.judged_by[Differences.name]
         is_due = by_mpmath * UNSCREENED <= self.tally.judged_by.total()
         is_cheap = elements(example) <= (CHEAP // 2 if by_mpmath else AFFORDABLE)
-        return self.judge(example, self.screen and not (is_due and is_cheap))
+        screen = self.screen and not (is_due and is_cheap)
+        judgement = self.judge(example, screen, coverage=self.scope.watcher)
+        # Beyond the usual range of values, only a wrong formula counts.
+        formula = judgement.oracle.formula if judgement.is_fault and judgement.oracle else None
+        is_proven = judgement.verdict == "wrong" and formula and formula.gradients is not None
+        if judgement.is_fault and BEYOND in recipe.regimes and not is_proven:
+            return Judgement("inconclusive", example, aside=Aside.OVERFLOW)
+        return judgement
 
 
 def _is_past_the_screen(judgement: Judgement) -> bool:
     if judgement.oracle is None or judgement.method != Differences.name:
         return False
     return judgement.oracle.defeats_screen or elements(judgement.example) > COSTLY_ELEMENTS
-
-
-def _arrays(builder: Builder, recipe: Recipe) -> int:
-    """How many float arrays an example has."""
-    count = sum(isinstance(declared, Floats) for declared in builder.problem.inputs.values())
-    with suppress(Stopped):
-        count += len(builder.build(recipe).parameters)
-    return max(count, 1)
 
 
 def _built(

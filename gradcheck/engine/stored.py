@@ -48,6 +48,7 @@ def _restored(stored: Example, builder: Builder) -> Example | None:
         if isinstance(declaration, Declaration) and not isinstance(declaration, Derived):
             lengths |= dict(zip(declaration.dims, np.shape(stored.inputs[name])))
     sizes = builder.axes.resolve(lengths, {**declared, **options}, exact=True)
+    builder.take_census(Recipe(stored.seed, dict.fromkeys(builder.axes.free, 3), options=options))
     blank = builder.at_sizes(Recipe(stored.seed, sizes, options=options), sizes)
     names = [
         k for k, d in declared.items() if isinstance(d, Declaration) or k in builder.problem.wrt
@@ -58,6 +59,7 @@ def _restored(stored: Example, builder: Builder) -> Example | None:
         if not isinstance(declared.get(name), Derived)
     }
     for name, array in arrays.items():
+        array = np.where(np.isin(array, builder.census.sentinels.get(name, ())), 0, array)
         below = d.below if isinstance(d := declared.get(name), Indices) else None
         if array.shape != blank.inputs[name].shape or (
             below and (array >= length(below, sizes)).any()

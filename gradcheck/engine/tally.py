@@ -16,6 +16,15 @@ from gradcheck.model.flat import is_differentiable
 from gradcheck.model.problem import Mode
 from gradcheck.report import STRONGEST_FIRST, WORST_FIRST, Report, Verdict
 
+OUTSIDE_DOMAIN = (
+    Aside.FORWARD_RAISED,
+    Aside.NOT_FINITE,
+    Aside.EMPTY_OUTPUT,
+    Aside.EMPTY_INPUTS,
+    Aside.OUTDATED,
+    Aside.SINGULAR,
+)
+
 
 class Tally:
     """Collects the judgements on the examples of one problem, and gives their report."""
@@ -142,12 +151,14 @@ class Tally:
                 f"only {judged} of {judged + set_aside} examples could be judged: {why}. "
                 "Declare the domain, with min, max or sizes"
             )
-        if self.set_aside_for[Aside.NEGLIGIBLE] > judged:
-            return "inconclusive", f"too little could be judged: {Aside.NEGLIGIBLE}"
+        ours = Counter({k: n for k, n in self.set_aside_for.items() if k not in OUTSIDE_DOMAIN})
+        if ours.total() > judged:  # they may all lie in one region, and hide a fault there
+            return "inconclusive", f"most examples were set aside: {ours.most_common(1)[0][0]}"
         for name, reasons in self.unjudged.items():
             if (
                 len(reasons) > (1 - tolerances.ENOUGH) * judged
-                or reasons.count(Aside.NEGLIGIBLE) > judged / 2
+                or sum(why not in (*OUTSIDE_DOMAIN, Aside.KINK, Aside.ON_BOUNDS) for why in reasons)
+                > judged / 2
             ):
                 return (
                     "inconclusive",

@@ -11,7 +11,7 @@ import numpy as np
 from gradcheck.infer.inputs import axes
 from gradcheck.infer.inputs.guess import Given, Guess, in_dtype, runs, same
 from gradcheck.infer.inputs.guessing import Guesser
-from gradcheck.infer.inputs.options import swept_options
+from gradcheck.infer.inputs.options import Reach, optional_arrays, other_ranks, swept_options
 from gradcheck.infer.omissions import Gradients, omissions, promoted
 from gradcheck.infer.readings import reading_of
 from gradcheck.layers import names
@@ -31,20 +31,40 @@ def autodiff_readings(code: Code, given: Given) -> list[Reading]:
     guess, runner = _guess(code, given)
     if code.backward != code.forward and not guess.is_at_a_point:
         guess = promoted(guess, runner.gives_gradient)
-    is_open = given.explores and not guess.is_at_a_point
+    modes, options = {"": guess}, dict[str, list[Any]]()
+    optional: dict[str, str] = {}  # the argument that a mode adds
+    if given.explores and not guess.is_at_a_point:
+        # A new runner each time, since JAX runs the user's code only to trace it.
+        reach = Reach(guess, lambda each: _Runner(given, runner.dtype).pulled(each))
 
-    def changes_output(other: Guess, _: object = None) -> bool:
-        return runs(other) and not same(other.outputs(), guess.outputs())
+        def matters(other: Guess, _: object = None) -> bool:
+            changes = runs(other) and not same(other.outputs(), guess.outputs())
+            return changes or bool(reach.gained_by(other))
 
-    options = swept_options(guess, changes_output) if is_open else {}
-    in_eval = replace(guess, training=False)
-    has_eval = code.has_modes or (is_open and guess.training and changes_output(in_eval))
-    readings = []
-    for setting, each in ({"train": guess, "eval": in_eval} if has_eval else {"": guess}).items():
-        caveats = omissions(guess, runner.gradients(guess), given.wrt)
-        binding = replace(each.binding, dtype=runner.dtype)
-        readings.append(replace(reading_of(each, binding, options, caveats), setting=setting))
-    return readings
+        options = swept_options(guess, matters, reach)
+        modes |= {f"{n}-D input": each for n, each in other_ranks(guess) if reach.gained_by(each)}
+        for name, variants in optional_arrays(guess):
+            usable = [each for each in variants if runner.pulled(each) is not None]
+            is_mask = name in names.SAYS_MASK
+            best = max(
+                usable, key=lambda g: not is_mask and runner.gives_gradient(g, name), default=None
+            )
+            if best and (is_mask or name not in options or runner.gives_gradient(best, name)):
+                modes[f"with {name}"], optional[f"with {name}"] = best, name
+        if guess.training and not code.has_modes and matters(replace(guess, training=False)):
+            modes["eval"] = replace(guess, training=False)
+    if code.has_modes:
+        modes["eval"] = replace(guess, training=False)
+    usual = "train" if "eval" in modes else "default" if len(modes) > 1 else ""
+
+    def reading(setting: str, each: Guess) -> Reading:
+        gradients = runner.gradients(replace(each, training=guess.training))
+        caveats = omissions(each, gradients, given.wrt, optional.get(setting))
+        swept = options if setting in ("", "eval") else {}
+        found = reading_of(each, replace(each.binding, dtype=runner.dtype), swept, caveats)
+        return replace(found, setting=setting or usual)
+
+    return list(itertools.starmap(reading, modes.items()))
 
 
 def _guess(code: Code, given: Given) -> tuple[Guess, "_Runner"]:
@@ -103,11 +123,16 @@ class _Runner:
         idle = [k for k in arrays[1:] if not np.any(pulled.get(k)) and self._is_ours(k, guess)]
         missing = {name: inputs[name] for name in idle if self._moves(name, guess)}
         declared = differentiable(self._declared(guess))
-        given = [name for name in declared if name not in missing]
+        unused = [name for name in idle if pulled.get(name) is None]
+        given = [name for name in declared if name not in (*missing, *unused)]
         return Gradients(given, missing, is_loss=all(y.size == 1 for y in outputs))
 
+    def pulled(self, guess: Guess) -> Mapping[str, Any] | None:
+        """The gradients, or None if the backward raises."""
+        return _pulled(*self._run(guess)[1:])
+
     def gives_gradient(self, guess: Guess, name: str) -> bool:
-        pulled = _pulled(*self._run(guess)[1:])
+        pulled = self.pulled(guess)
         return pulled is not None and bool(np.any(pulled.get(name)))
 
     def _is_ours(self, name: str, guess: Guess) -> bool:

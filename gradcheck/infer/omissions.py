@@ -12,7 +12,7 @@ import numpy as np
 
 from gradcheck.infer.inputs.guess import Guess, Lengths, Slot, runs, same
 from gradcheck.layers import names
-from gradcheck.model.declarations import Floats, Indices, OneHot
+from gradcheck.model.declarations import Floats, Indices, Mask, OneHot
 from gradcheck.model.dtypes import is_float_array
 from gradcheck.model.layer import Array
 from gradcheck.model.trees import is_within
@@ -33,6 +33,7 @@ class Caveats:
 
     notes: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
+    excused_branches: list[str] = field(default_factory=list)
     constants: set[str] = field(default_factory=set)  # the inputs that get no gradient
 
 
@@ -47,19 +48,25 @@ class Gradients:
     takes_one_argument: bool = False  # it is a derivative, which is by one argument by its nature
 
 
-def omissions(guess: Guess, gradients: Gradients, wrt: Sequence[str] | None) -> Caveats:
+def omissions(
+    guess: Guess, gradients: Gradients, wrt: Sequence[str] | None, optional: str | None = None
+) -> Caveats:
+    """`optional` names an argument that defaults to None, which we made an array to see what it does."""
     caveats = Caveats(constants=set(guess.flat) - set(gradients.given))
     disguised = [name for name in _guessed_as_no_floats(guess) if name not in gradients.given]
-    lacking = []
+    lacking, excused = [], []
     for name in (*gradients.missing, *disguised):
         if wrt is not None and not any(is_within(name, wanted) for wanted in wrt):
             continue
-        if excuse := _excuse(name, guess, gradients):
+        if excuse := _excuse(name, guess, gradients) or "a constant" * (name == optional):
             caveats.notes.append(f"{name} was not checked: it is taken for {excuse}.")
+            excused.append(name)
         elif name in gradients.missing or _moves_output_as_array(name, guess):
             lacking.append(name)
-        elif type(guess.flat[name]) is float:
-            caveats.notes.append(f"{name} was not checked: it is a plain number.")
+    numbers = [k for k in guess.code.forward.required if type(guess.flat.get(k)) is float]
+    noted = (*lacking, *excused)
+    for name in (k for k in numbers if k not in noted and guess.slot(k).origin == "guess"):
+        caveats.notes.append(f"{name} was not checked: it is taken for a plain number.")
     if lacking:
         reason = f"no gradient was found for {', '.join(lacking)}"
         caveats.doubts.append(Doubt(reason, f"wrt={list(gradients.given)!r}"))
@@ -123,7 +130,7 @@ def _guessed_as_no_floats(guess: Guess, stated_too: bool = False) -> list[str]:
         slot.name
         for slot in filter(None, slots)
         if slot.origin == "guess" and (stated_too or not slot.is_stated)
-        if type(value := guess.values[slot.name]) in (int, float, OneHot, Indices, Lengths)
+        if type(value := guess.values[slot.name]) in (int, float, OneHot, Mask, Indices, Lengths)
         if not (isinstance(value, Lengths) and value.kind is not int)
     ]
 

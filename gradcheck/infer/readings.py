@@ -29,6 +29,7 @@ def reading_of(
         (*caveats.notes, *_domain_notes(guess)),
         tuple(doubt.reason for doubt in caveats.doubts),
         paste.spec_text(guess.code, shown.tree, paste.sizes_text(sizes), remedy),
+        tuple(caveats.excused_branches),
     )
     constants = frozenset(caveats.constants)
     return Reading(replace(binding, tree=swept.tree, constants=constants), sizes, gaps=gaps)
@@ -38,6 +39,10 @@ def _domain_notes(guess: Guess) -> Iterator[str]:
     for name, x in guess.flat.items():
         if isinstance(x, Signs):
             yield f"Checked for labels of -1 and 1 in {name}."
-        elif isinstance(x, Floats) and x.min is not None and guess.slot(name).origin != "spec":
+        elif (
+            isinstance(x, Floats)
+            and (x.min, x.max) != (None, None)
+            and guess.slot(name).origin != "spec"
+        ):
             low, high = x.span
-            yield f"Checked for {name} in [{low:g}, {high:g}], which seems to be its domain."
+            yield f"Checked for {name} in [{low:.10g}, {high:.10g}], which seems to be its domain."

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from gradcheck.errors import UsageError
+from gradcheck.judge.coverage import Coverage, Visit
 from gradcheck.judge.finding import Aside, Finding
 from gradcheck.judge.kernels import departure_from_reference
 from gradcheck.judge.native import NativeRun, Stopped, gradient_name, misshapen, run_natively
@@ -42,6 +44,7 @@ class Judgement:
     direction: Direction | None = None  # along which it is
     native: NativeRun | None = None
     oracle: Oracle | None = None
+    visit: Visit | None = None  # if its native run was watched
 
     @classmethod
     def of(cls, stop: Stopped) -> "Judgement":
@@ -64,11 +67,16 @@ class Judge:
         return tuple(dict.fromkeys(self.problem.wrt + example.parameters))
 
     def __call__(
-        self, example: Example, screen: bool = True, only: Sequence[str] | None = None
+        self,
+        example: Example,
+        screen: bool = True,
+        only: Sequence[str] | None = None,
+        coverage: Coverage | None = None,
     ) -> Judgement:
         """Judge every gradient, or `only` some. Without `screen`, mpmath sees them all."""
         try:
-            native = run_natively(self.problem.layer, example, self.names(example))
+            with coverage.watching() if coverage else nullcontext() as visit:
+                native = run_natively(self.problem.layer, example, self.names(example))
             oracle = self._oracle(native, screen)
         except Stopped as stop:
             return Judgement.of(stop)
@@ -81,7 +89,7 @@ class Judge:
         elif judgement.verdict == "pass" and native.overwritten:
             reason = f"the backward overwrites {' and '.join(native.overwritten)}. Work on a copy"
             judgement = replace(judgement, verdict="unsafe", reason=reason)
-        return replace(judgement, native=native, oracle=oracle)
+        return replace(judgement, native=native, oracle=oracle, visit=visit)
 
     def again(self, example: Example, failure: Judgement | None = None) -> Judgement | None:
         """Judge a relative of a failing example, on the gradients at fault. None if dy misfits."""

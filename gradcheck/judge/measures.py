@@ -64,7 +64,7 @@ def noise(comparison: Comparison, size: float, inside: bool) -> Iterator[float]:
     for seed in range(NOISY_RUNS if inside else 2):
         # Opposite errors come in pairs, since either may be the one that flips a near-tie.
         error = nudge * (-1) ** seed
-        example = _nudged(point, error, seed // 2)
+        example = point.nudged(error, seed // 2)
         if inside:
             moved = oracle.under_noise(example, comparison.direction, unchanged, error, seed // 2)
         else:
@@ -77,16 +77,11 @@ def noise(comparison: Comparison, size: float, inside: bool) -> Iterator[float]:
 def nudged_examples(comparison: Comparison) -> Iterator[Example]:
     """The example with its inputs rounded in some other ways."""
     nudge = _nudge(comparison, comparison.oracle.precision.agreement)
-    return (_nudged(comparison.oracle.point, nudge, seed) for seed in range(NOISY_RUNS))
+    return (comparison.oracle.point.nudged(nudge, seed) for seed in range(NOISY_RUNS))
 
 
 def _nudge(comparison: Comparison, size: float) -> float:
     return max(size / tolerances.MARGIN, comparison.oracle.precision.epsilon)
-
-
-def _nudged(point: Point, error: float, seed: int) -> Example:
-    factors = signed_like(point.values, point.example.seed + seed)
-    return point.stepped({k: error * x * factors[k] for k, x in point.finite_values.items()})
 
 
 def _extent(point: Point, direction: Direction) -> float:

@@ -19,7 +19,7 @@ from gradcheck.judge.native import try_gradients
 from gradcheck.model import tolerances
 from gradcheck.model.vectors import Direction
 from gradcheck.oracle.oracle import Oracle
-from gradcheck.oracle.slope import NO_CLAIM, Claim, claim_of
+from gradcheck.oracle.slope import NO_CLAIM, NO_SLOPE, Claim, claim_of
 
 # A rule gives the finding, or None to leave the comparison to the next.
 VerdictRule: TypeAlias = Callable[[Comparison], Finding | None]
@@ -130,7 +130,10 @@ def along(
         ):
             return finding
     if (inward or at_kink) and not comparison.is_kink and ties.breaks_a_tie(comparison):
-        return KINK
+        # The bound of the domain may lie on a kink of the function. Only a step past it can tell.
+        across = oracle.confirm(direction, claim, False, NO_SLOPE) if inward else NO_SLOPE
+        if at_kink or compared(across).is_kink:
+            return KINK
     return _first(LAST_RULES, comparison) or beyond_allowance(comparison)
 
 
@@ -149,7 +152,7 @@ def non_finite(oracle: Oracle, direction: Direction, inward: bool) -> Finding:
     slope = oracle.confirm(direction, NO_CLAIM, inward, oracle.slope(direction, NO_CLAIM, inward))
     if not slope.is_finite:
         return set_aside(Aside.SINGULAR)
-    if not oracle.forward_is_accurate:
+    if not oracle.forward_is_accurate or oracle.doubts_its_rules:
         return set_aside(Aside.INACCURATE)
     largest = max(abs(slope.left), abs(slope.right), oracle.point.output_size)
     if largest * tolerances.DWARFS > oracle.precision.largest:

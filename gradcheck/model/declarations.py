@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -112,6 +112,18 @@ class OneHot:
 
     dims: tuple[str, ...]
     dtype: np.dtype[Any]
+
+    def drawn(self, shape: Sequence[int], rng: np.random.Generator) -> Array:
+        return np.eye(shape[-1], dtype=self.dtype)[rng.integers(shape[-1], size=shape[:-1])]
+
+
+class Mask(OneHot):
+    """A constant array of zeros and ones. Each row has both, since either may be the one that hides."""
+
+    def drawn(self, shape: Sequence[int], rng: np.random.Generator) -> Array:
+        mask = rng.random(shape) < 0.5
+        mask[..., -1], mask[..., 0] = False, True
+        return rng.permuted(mask, axis=-1).astype(self.dtype)
 
 
 @dataclass(frozen=True)

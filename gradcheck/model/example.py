@@ -24,7 +24,7 @@ class Upstream(Enum):
     POSITIVE = auto()
 
 
-SCALES = {Upstream.LARGE: 2.0**10, Upstream.SMALL: 2.0**-20}
+SCALES = {Upstream.LARGE: 2.0**30, Upstream.SMALL: 2.0**-20}
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,9 @@ class Example:
     sizes: Mapping[str, int] = field(default_factory=dict)
     mode: str = ""
     seed: int = 0  # for the directions, and for any random mask
-    upstream: Upstream = field(default=Upstream.ORDINARY, compare=False)  # if dy is left empty
+    # What to generate if dy is left empty: its kind, and the one output that gets any.
+    upstream: Upstream = field(default=Upstream.ORDINARY, compare=False)
+    only_output: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ def upstream_for(outputs: Sequence[Array], example: Example) -> tuple[Array, ...
     parts, kind = [], example.upstream
     for index, y in enumerate(outputs):
         dy = signed(y.shape, example.seed + 7919 * (index + 1), power=3)
-        dy *= (SCALES.get(kind, 1) if y.dtype.itemsize > 2 else 1) / 4  # halves lack the range
+        dy *= (SCALES.get(kind, 1) if y.dtype != np.float16 else 1) / 4  # which lacks the range
+        dy *= example.only_output in (None, index)
         if kind is Upstream.PARTLY_ZERO and y.size > 1:
             dy.flat[example.seed % 2 :: 3] = 0
         parts.append(np.asarray(abs(dy) if kind is Upstream.POSITIVE else dy, y.dtype))

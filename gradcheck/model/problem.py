@@ -38,6 +38,7 @@ class Gaps:
     # A Spec to paste, which would settle what is open. While there is one, a forward that never
     # runs is no fault, since the inputs may not be the ones that it is meant to take.
     remedy: str = ""
+    excused_branches: tuple[str, ...] = ()  # reached only by options that bend the gradient
 
 
 @dataclass(frozen=True)

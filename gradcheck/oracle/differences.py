@@ -12,6 +12,7 @@ import numpy as np
 
 from gradcheck.model import tolerances
 from gradcheck.model.layer import Array
+from gradcheck.model.tolerances import Precision
 from gradcheck.model.vectors import Direction, negated
 from gradcheck.oracle.point import Differentiator, Point
 from gradcheck.oracle.slope import NO_SLOPE, Claim, Slope
@@ -75,6 +76,16 @@ class Differences(Differentiator):
         base, moved = (self._run(arithmetic, d, step_bits)[0].total for d in ({}, direction))
         slope = float((moved - base) * 2**step_bits)
         return Slope(slope, slope)
+
+    def noisy_outputs(self, size: float, seed: int) -> list[Array]:
+        arithmetic = Noisy(2 * WORD, size, seed)
+        return [arithmetic.lower(y) for y in self._run(arithmetic, {}, 0)[1]]
+
+    def leaves_range(self, precision: Precision) -> bool:
+        """Whether some value of the forward would underflow or overflow in this precision."""
+        arithmetic = Noisy(2 * WORD, 0, 0)
+        self._run(arithmetic, {}, 0)
+        return arithmetic.smallest < precision.underflow or arithmetic.largest > precision.largest
 
     def central(self, direction: Direction) -> float:
         """The central difference, with precision raised until float64 has no bit in doubt."""

@@ -1,5 +1,6 @@
 """The truth at one point, by the best method that can run the forward."""
 
+import itertools
 import math
 from contextlib import suppress
 from dataclasses import replace
@@ -45,6 +46,7 @@ class Oracle:
         self.is_random = False  # two native runs differed
         self.leak = ""  # why the forward cannot run in mpmath
         self.defeats_screen = False
+        self.doubts_its_rules = False  # the precise run computed something else
         self._screen = Screen(point) if screen else None
         self._mpmath: Differences | None = Differences(point)
         self._noted: Differentiator | None = None
@@ -79,6 +81,10 @@ class Oracle:
         if self._noted is not method:
             self.method = method.name
             self._note(method)
+            if isinstance(method, Differences) and self._is_another_function(method):
+                self._mpmath, self._screen, self.doubts_its_rules = None, None, True
+                self.leak = "the precise forward differs from the native one, beyond any rounding"
+                return self.slope(direction, claim, inward)
         return slope
 
     def confirm(self, direction: Direction, claim: Claim, inward: bool, first: Slope) -> Slope:
@@ -139,6 +145,21 @@ class Oracle:
             again := self.point.nearby_outputs(self.point.example)
         ):
             self.is_random = not self._keeps_digits(self._error_beside(again))
+
+    def _is_another_function(self, precise: Differences) -> bool:
+        """Whether the native forward is further from the precise one than rounding can put it."""
+        if self.forward_is_accurate or self.is_random:
+            return False
+        size = self.precision.agreement
+        gap = self.point.weigh(y - exact for y, exact in zip(self.point.outputs, precise.outputs))
+        for seed, sign in itertools.product(range(2), (1, -1)):
+            with suppress(Leak):
+                nudged = Differences(self.point.at(self.point.nudged(sign * size, seed)))
+                noisy = nudged.noisy_outputs(sign * size, seed)
+                shift = self.point.weigh(y - exact for y, exact in zip(noisy, precise.outputs))
+                if shift * tolerances.MARGIN >= gap:
+                    return False
+        return not precise.leaves_range(self.precision)
 
     def _keeps_digits(self, error: float) -> bool:
         return error <= math.pow(self.precision.epsilon, tolerances.DIGITS_KEPT)

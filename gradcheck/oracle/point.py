@@ -15,7 +15,7 @@ from gradcheck.model.declarations import Floats
 from gradcheck.model.dtypes import is_real
 from gradcheck.model.example import Example
 from gradcheck.model.layer import Array, Inputs, Layer
-from gradcheck.model.vectors import Direction, weighted_norm
+from gradcheck.model.vectors import Direction, signed_like, weighted_norm
 from gradcheck.oracle.slope import Claim, Slope
 from gradcheck.precise import Arithmetic, Leak, Multiprecision, Observations, Patcher, constant
 
@@ -73,6 +73,11 @@ class Point:
             if domain.admits(moved.astype(float)):  # rounding to the dtype may cross a bound
                 inputs[name] = moved
         return replace(self.example, inputs=inputs)
+
+    def nudged(self, error: float, seed: int) -> Example:
+        """The example with relative errors of about this size in its inputs."""
+        factors = signed_like(self.values, self.example.seed + seed)
+        return self.stepped({k: error * x * factors[k] for k, x in self.finite_values.items()})
 
     def nearby_outputs(self, example: Example) -> list[Array] | None:
         """The native outputs at another example, if they can be compared with these."""

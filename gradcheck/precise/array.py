@@ -12,7 +12,15 @@ import numpy as np
 from gradcheck.model.layer import Array
 from gradcheck.precise import bytecode
 from gradcheck.precise.table import OPERATIONS, Rule, call, name_of
-from gradcheck.precise.watch import active, leak, note_precision, note_work, unsupported
+from gradcheck.precise.watch import (
+    active,
+    leak,
+    note_precision,
+    note_replaced,
+    note_work,
+    require_no_alias,
+    unsupported,
+)
 
 if TYPE_CHECKING:
     from gradcheck.precise.arithmetic import Arithmetic
@@ -46,6 +54,7 @@ class Lifted:
 
     def like(self, data: Any, dtype: np.dtype[Any] | None = None) -> Any:
         """Wrap a result computed from this array's data. A bare element becomes a scalar."""
+        require_no_alias()
         if dtype is None:
             dtype = self.dtype
         if dtype is not FLOAT64 and self.origin.varies:
@@ -82,9 +91,11 @@ class Lifted:
         return self.like(self.data[index])
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if options and self.origin.varies and bytecode.is_sole_update(sys._getframe(1), inputs):
+        if options and self.origin.varies and bytecode.is_updating(sys._getframe(1), inputs[0]):
             # In `a += x` a native `a` cannot hold the sum, but a lifted array can take its place.
-            options["out"] = self.arithmetic.constant(inputs[0])
+            result = ufunc(*inputs, **options | {"out": self.arithmetic.constant(inputs[0])})
+            note_replaced(inputs[0])
+            return result
         name = name_of(ufunc)
         if name is None:
             return _on_constants(getattr(ufunc, method), ufunc.__name__, inputs, options)

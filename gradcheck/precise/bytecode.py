@@ -2,7 +2,6 @@
 
 import dis
 import functools
-import sys
 from types import CodeType, FrameType
 from typing import Any
 
@@ -16,28 +15,14 @@ def is_formatting(frame: FrameType) -> bool:
     return _operators(frame.f_code).get(frame.f_lasti) == "%"
 
 
-def is_sole_update(frame: FrameType, inputs: tuple[Any, ...]) -> bool:
-    """Whether the frame is in `a += x`, for a native float array that no alias or view can see."""
+def is_updating(frame: FrameType, array: Any) -> bool:
+    """Whether the frame is in `array += x` or the like, for a native float array that is no view."""
     return (
         _operators(frame.f_code).get(frame.f_lasti, "").endswith("=")
-        and type(inputs[0]) is np.ndarray
-        and inputs[0].base is None
-        and is_real(inputs[0].dtype)
-        and sys.getrefcount(inputs[0]) <= _references_without_alias()
+        and type(array) is np.ndarray
+        and array.base is None
+        and is_real(array.dtype)
     )
-
-
-@functools.cache
-def _references_without_alias() -> int:
-    """Measured, since it depends on the versions of Python and NumPy."""
-
-    class Probe:
-        def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> int:
-            return sys.getrefcount(inputs[0])
-
-    array: Any = np.zeros(1)
-    array += Probe()
-    return int(array)
 
 
 def imports(code: CodeType) -> set[str]:

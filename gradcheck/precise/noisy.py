@@ -20,6 +20,7 @@ class Noisy(Multiprecision):
     def __init__(self, bits: int, size: float, seed: int) -> None:
         super().__init__(bits)
         self._size, self._seed = size, seed
+        self.smallest = self.largest = 1.0  # of the sizes of the results, bar zero
 
     def combine(self, ufunc: np.ufunc, operands: list[Array]) -> Any:
         return self._perturbed(super().combine(ufunc, operands))
@@ -34,6 +35,8 @@ class Noisy(Multiprecision):
         return self._perturbed(super().contract(function, operands))
 
     def _perturbed(self, data: Any) -> Any:
+        sizes = [abs(value) for value in np.ravel(data) if value]
+        self.smallest, self.largest = min([self.smallest, *sizes]), max([self.largest, *sizes])
         rng = np.random.default_rng([self._seed, next_step()])
         errors = np.asarray(self._size * rng.uniform(-1, 1, np.shape(data)))
         return data + data * self.encode(errors)[()]

@@ -15,7 +15,7 @@ import numpy as np
 from gradcheck.precise import bytecode
 from gradcheck.precise.arithmetic import Arithmetic
 from gradcheck.precise.substitutes import PACKAGES, importer, substitute
-from gradcheck.precise.watch import RUN, Observations, PreciseRun, is_user_code
+from gradcheck.precise.watch import RUN, Observations, PreciseRun, is_user_code, require_no_alias
 
 T = TypeVar("T")
 ABSENT = object()
@@ -66,7 +66,9 @@ class Patcher:
             for swap in self._swaps.values():
                 swap.exchange(swap.original, swap.replacement)
             with np.errstate(all="ignore"):
-                return body()
+                result = body()
+            require_no_alias()
+            return result
         finally:
             for swap in self._swaps.values():
                 swap.exchange(swap.replacement, swap.original)

@@ -131,7 +131,7 @@ class _Vectorize(np.vectorize):
     def __call__(self, *args: Any, **options: Any) -> Any:
         if self.signature or self.excluded or not holds_lifted([*args, *options.values()]):
             return super().__call__(*args, **options)
-        return vectorized(substitute(self.pyfunc), *args, **options)
+        return vectorized(substitute(self.pyfunc), self.otypes, *args, **options)
 
 
 def _unlisted(value: Any) -> Any:

@@ -3,6 +3,8 @@
 import functools
 import sys
 import sysconfig
+import weakref
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
@@ -46,6 +48,7 @@ class PreciseRun:
     leak: Leak | None = None  # the first, kept in case the user's code swallows it
     leak_stack: list[FrameType] = field(default_factory=list)
     steps: int = 0
+    replaced: Callable[[], Any] | None = None  # a weak reference; see `note_replaced`
 
 
 RUN: ContextVar[PreciseRun | None] = ContextVar("run", default=None)
@@ -82,6 +85,20 @@ def note_work(numbers: int) -> None:
         run.budget -= numbers
         if run.budget < 0:
             raise leak("the precise run would take too long", OverBudget)
+
+
+def note_replaced(array: Any) -> None:
+    """A lifted array has taken the place of this native one, which nothing else may still hold."""
+    if run := RUN.get():
+        run.replaced = weakref.ref(array)
+
+
+def require_no_alias() -> None:
+    """An array that outlives its replacement has another name, which has missed the update."""
+    if (run := RUN.get()) and run.replaced:
+        is_alive, run.replaced = run.replaced() is not None, None
+        if is_alive:
+            raise leak("a native array with two names was updated in place")
 
 
 def next_step() -> int:

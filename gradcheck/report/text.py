@@ -62,6 +62,8 @@ def facts(report: "Report") -> list[Row]:
         Row("likely slip", [diagnosis.slip]),
         Row("passes when", [diagnosis.passes_when]),
         Row("right", [", ".join(f"d{name}" for name in diagnosis.right)], 2),
+        Row("judged by", _by_method(report.judged_by) if report.verdict == "pass" else []),
+        Row("scope", [report.scope], 4),
         Row("modes", [f"{mode}: {verdict}" for mode, verdict in report.modes.items()], 2),
         Row("set aside", _tally(report.set_aside_for) if not report.counterexample else []),
     ]
@@ -124,6 +126,11 @@ def _mismatch(report: "Report") -> Iterator[Row]:
         yours, true = told_apart(mismatch.yours, mismatch.true)
         entry = " along a direction" if mismatch.index is None else list(mismatch.index) or ""
         yield Row(one_line(f"d{mismatch.input}{entry}"), [f"yours {yours}", f"true {true}"])
+
+
+def _by_method(counts: Mapping[str, int]) -> list[str]:
+    spelled = {"complex-step": "the float64 screen", "richardson": "Richardson differences"}
+    return [f"{spelled.get(method, method)}: {count}" for method, count in counts.items() if count]
 
 
 def _tally(counts: Mapping[str, int]) -> list[str]:

@@ -3,9 +3,10 @@
 import itertools
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
@@ -14,7 +15,7 @@ from gradcheck.errors import UsageError
 from gradcheck.judge.finding import Aside
 from gradcheck.judge.native import Stopped
 from gradcheck.model import running
-from gradcheck.model.declarations import Derived, Floats, Indices, OneHot, Structured
+from gradcheck.model.declarations import UNBOUNDED, Derived, Floats, Indices, OneHot, Structured
 from gradcheck.model.dims import length
 from gradcheck.model.dtypes import limits
 from gradcheck.model.example import Example, upstream_for
@@ -24,11 +25,22 @@ from gradcheck.search.axes import Axes
 from gradcheck.search.drawing import sample
 from gradcheck.search.limits import refuse_if_too_large
 from gradcheck.search.literals import numbers_in
+from gradcheck.search.sentinels import sentinels
 from gradcheck.strategies.recipes import Recipe
 from gradcheck.strategies.values import fill
 
+SPECIAL_ELEMENTS = 600
+BEYOND = "beyond"  # the regime of the code's own numbers that lie outside the usual range
 PLAIN = {"generic", "ascending"}
 PARAMETER = Floats((), -4, 4)  # the range that a layer's own parameters are drawn from
+
+
+class Census(NamedTuple):
+    """What one ordinary example shows of a layer."""
+
+    arrays: int = 1  # float arrays that are generated, with the parameters
+    outputs: int = 1
+    sentinels: Mapping[str, Sequence[int]] = {}  # by the name of the labels
 
 
 class Builder:
@@ -38,16 +50,45 @@ class Builder:
         self.problem = problem
         self.axes, self.mode = Axes(problem), str(problem.mode)
         self.literals = numbers_in(*problem.sources)
+        self.census = Census()
         self.elements = 6000  # long axes are shortened to keep an example about this small
         self.strategies = {
             k: v for k, v in problem.inputs.items() if isinstance(v, st.SearchStrategy)
         }
 
+    def take_census(self, recipe: Recipe) -> None:
+        with suppress(Stopped):
+            example, layer = self.build(recipe), self.problem.layer
+            declared = self.problem.inputs
+            options = [v for v in example.inputs.values() if type(v) is int]
+            literals = sorted({*self.literals, *map(abs, options)})
+            self.census = Census(
+                max(
+                    sum(isinstance(d, Floats) for d in declared.values()) + len(example.parameters),
+                    1,
+                ),
+                len(running.try_forward(layer, example) or [None]),
+                {
+                    name: sentinels(layer, example, name, length(d.below, example.sizes), literals)
+                    for name, d in declared.items()
+                    if isinstance(d, Indices)
+                },
+            )
+
     def build(self, recipe: Recipe) -> Example:
         """Raises `Stopped` if the layer cannot be built at these sizes and options."""
         values = {**self.problem.inputs, **recipe.options}
         # Special values often need mpmath, where size is costly.
-        limit = self.elements if PLAIN.issuperset(recipe.regimes) else min(self.elements, 600)
+        limit = (
+            self.elements
+            if PLAIN.issuperset(recipe.regimes)
+            else min(self.elements, SPECIAL_ELEMENTS)
+        )
+        if (
+            self.elements > SPECIAL_ELEMENTS
+            and (longest := max(recipe.lengths.values(), default=0)) > 1000
+        ):
+            limit = 8 * longest  # it is past a block that the code names
         return self.at_sizes(recipe, self.axes.fit(recipe.lengths, values, limit))
 
     def at_sizes(self, recipe: Recipe, sizes: Mapping[str, int]) -> Example:
@@ -56,12 +97,20 @@ class Builder:
         numbers = [v for v in inputs.values() if isinstance(v, int | float) and 0 < abs(v) <= 1e3]
         filler = _Filler(recipe, sorted({*self.literals, *map(abs, numbers)}))
         example = partial(
-            Example, inputs, sizes=sizes, mode=self.mode, seed=recipe.seed, upstream=recipe.upstream
+            Example,
+            inputs,
+            sizes=sizes,
+            mode=self.mode,
+            seed=recipe.seed,
+            upstream=recipe.upstream,
+            only_output=recipe.only_output,
         )
         try:
             for name, declared in self.problem.inputs.items():
                 if isinstance(declared, Floats | Indices | OneHot):
-                    inputs[name] = filler.array(declared, sizes)
+                    inputs[name] = filler.array(
+                        declared, sizes, self.census.sentinels.get(name, ())
+                    )
             self._derive(inputs, sizes, recipe.seed)
             held = self.problem.layer.parameters(inputs)
         except UsageError:
@@ -127,7 +176,14 @@ class Builder:
         sizes = self.axes.resolve(wishes, {**self.problem.inputs, **chosen}, exact=True)
         try:
             blank = self.at_sizes(
-                Recipe(example.seed, sizes, options=chosen, upstream=example.upstream), sizes
+                Recipe(
+                    example.seed,
+                    sizes,
+                    options=chosen,
+                    upstream=example.upstream,
+                    only_output=example.only_output,
+                ),
+                sizes,
             )
         except Stopped:
             return None
@@ -139,7 +195,9 @@ class Builder:
             offsets = [(skip or {}).get(term, 0) for term in dims]
             kept[name] = _overlaid(blank.inputs[name], example.inputs.get(name), offsets)
             if name in indices:
-                kept[name] = kept[name] % length(indices[name].below, sizes)
+                is_special = np.isin(kept[name], self.census.sentinels.get(name, ()))
+                in_range = kept[name] % length(indices[name].below, sizes)
+                kept[name] = np.where(is_special, kept[name], in_range)
         altered = self.with_values(replace(blank, layouts=example.layouts), kept)
         if altered and example.dy and (outputs := running.try_forward(self.problem.layer, altered)):
             dy = (
@@ -181,22 +239,36 @@ class _Filler:
         self.literals = literals
         self.first: Array | None = None
 
-    def array(self, declared: Floats | Indices | OneHot, sizes: Mapping[str, int]) -> Array:
+    def array(
+        self,
+        declared: Floats | Indices | OneHot,
+        sizes: Mapping[str, int],
+        sentinels: Sequence[int],
+    ) -> Array:
         shape = tuple(length(term, sizes) for term in declared.dims)
         if isinstance(declared, Floats):
             return self.floats(declared, shape)
         if isinstance(declared, OneHot):
-            return np.eye(shape[-1], dtype=declared.dtype)[
-                self.rng.integers(shape[-1], size=shape[:-1])
-            ]
+            return declared.drawn(shape, self.rng)
         values = np.asarray(self.rng.integers(length(declared.below, sizes), size=shape))
         if values.size and self.rng.random() < 0.3:
             values.flat[-1] = values.flat[0]
+        if values.size > 1 and sentinels and self.rng.random() < 0.5:
+            values.flat[self.rng.integers(values.size)] = self.rng.choice(sentinels)
         return values
 
     def floats(self, declared: Floats, shape: tuple[int, ...]) -> Array:
+        regime, literals = next(self.regimes), [n for n in self.literals if n <= UNBOUNDED]
+        if regime == BEYOND:
+            regime, literals = "near literals", [n for n in self.literals if n > UNBOUNDED]
+            reach = 2 * max(literals, default=UNBOUNDED)
+            ends = (
+                -reach if declared.min is None else declared.min,
+                reach if declared.max is None else declared.max,
+            )
+            declared = replace(declared, min=ends[0], max=ends[1])
         low, high = _representable_span(declared)
-        values = fill(next(self.regimes), shape, self.rng, low, high, self.literals)
+        values = fill(regime, shape, self.rng, low, high, literals)
         if self.first is None:
             self.first = values
         elif self.shares_values and self.first.size:

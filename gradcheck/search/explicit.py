@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+from gradcheck.model.declarations import UNBOUNDED
 from gradcheck.model.example import Layout, Upstream
 from gradcheck.model.layer import Inputs
-from gradcheck.search.building import Builder
+from gradcheck.search.building import BEYOND, Builder
 from gradcheck.strategies.recipes import Recipe
 from gradcheck.strategies.values import REGIMES
 
@@ -18,6 +19,7 @@ SPECIAL = [regime for regime in REGIMES if regime not in ("generic", "ascending"
 BROAD = ("literals", "near literals", "all scales")  # these need many values to cover
 PAST_A_BLOCK = 67
 LONGEST = 300  # past any block of 128 or 256, and past what a byte can index
+LONG_BLOCKS = range(5 * 1024, 2**16 + 1, 1024)  # other large numbers are seldom block sizes
 
 # The memory layouts and the kinds of dy take turns among the recipes with generic values.
 LAYOUT_TURNS: tuple[Sequence[Layout | None], ...] = (
@@ -41,7 +43,10 @@ def explicit_recipes(builder: Builder, options: Sequence[Inputs], seed: int) -> 
     """Shapes and values in turn, so that a small budget gets some of each."""
     rng, axes = random.Random(seed), builder.axes.free
     pool = shape_pool(builder)
-    pairs = itertools.zip_longest(_of_shapes(pool or shapes(builder)), _of_values(axes, rng))
+    builder.take_census(Recipe(seed, shapes(builder)[0], options=options[0]))
+    of_shapes = [*_of_shapes(pool or shapes(builder))]
+    of_shapes[2:2] = _of_this_layer(builder)
+    pairs = itertools.zip_longest(of_shapes, _of_values(axes, rng))
     shuffled = (each for _ in itertools.count() for each in rng.sample(options, len(options)))
     return [
         replace(
@@ -60,7 +65,8 @@ def shapes(builder: Builder) -> list[Shape]:
     """Unequal axes first, then each axis long, of length 1, and at the edge of a block."""
     axes = builder.axes.free
     unequal, backwards = (dict(zip(order, _short(axes))) for order in (axes, axes[::-1]))
-    blocks = [int(n) for n in builder.literals if n == int(n) and n > 64][:3]
+    whole = [int(n) for n in builder.literals if n == int(n) and n > 64]
+    blocks = [n for n in whole if n <= 4096][:3] + [n for n in whole if n in LONG_BLOCKS][:1]
     return [
         unequal,
         backwards,
@@ -91,6 +97,18 @@ def _of_shapes(all_lengths: Sequence[Shape]) -> Iterator[Recipe]:
             yield Recipe(0, lengths, ["ascending"], upstream=Upstream.POSITIVE)
         else:
             yield Recipe(0, lengths, layouts=layouts, upstream=upstream)
+
+
+def _of_this_layer(builder: Builder) -> Iterator[Recipe]:
+    """Each of several outputs alone, and each array at the code's own large numbers."""
+    shape, census = shapes(builder)[0], builder.census
+    for output in range(min(census.outputs, 6)) if census.outputs > 1 else ():
+        yield Recipe(0, shape, only_output=output)
+    for array in (
+        range(min(census.arrays, 4)) if max(builder.literals, default=0) > UNBOUNDED else ()
+    ):
+        regimes = [BEYOND if i == array else "generic" for i in range(census.arrays)]
+        yield Recipe(0, shape | dict.fromkeys(builder.axes.free[:1], 17), regimes)
 
 
 def _of_values(axes: Sequence[str], rng: random.Random) -> Iterator[Recipe]:

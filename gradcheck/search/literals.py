@@ -6,12 +6,15 @@ from contextlib import suppress
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+from gradcheck.judge.coverage import package_of
+
 MOST_OBJECTS = 300
+LARGEST = 1e8  # larger numbers stand for infinity, as the -1e9 of a mask does
 
 
 def numbers_in(*targets: Any) -> list[float]:
     """Distinct positive magnitudes, from the targets and what they use of their own packages."""
-    packages = {_package(target) for target in targets} - {"builtins"}
+    packages = {package_of(target) for target in targets} - {"builtins"}
     pending, numbers = list(targets), []
     seen: set[int] = set()
     while pending and len(seen) < MOST_OBJECTS:
@@ -21,7 +24,7 @@ def numbers_in(*targets: Any) -> list[float]:
         elif id(item) not in seen:
             seen.add(id(item))
             pending += _parts(item, packages)
-    return sorted({number for number in numbers if 0 < number <= 4096})
+    return sorted({number for number in numbers if 0 < number <= LARGEST})
 
 
 def _parts(item: Any, packages: set[str]) -> Iterator[Any]:
@@ -33,7 +36,7 @@ def _parts(item: Any, packages: set[str]) -> Iterator[Any]:
         yield item.__func__
     elif isinstance(item, functools.partial):
         yield from (item.func, *item.args, *item.keywords.values())
-    elif _package(item) not in packages:
+    elif package_of(item) not in packages:
         yield getattr(item, "__dict__", {}).get("__wrapped__")  # as by a framework's decorator
     elif isinstance(item, FunctionType):
         yield from (item.__code__, item.__defaults__)
@@ -45,9 +48,3 @@ def _parts(item: Any, packages: set[str]) -> Iterator[Any]:
         attributes = getattr(item, "__dict__", {})
         yield from (value for name, value in attributes.items() if name != "__firstlineno__")
         yield from item.__bases__ if isinstance(item, type) else [type(item)]
-
-
-def _package(item: Any) -> str:
-    item = item.func if isinstance(item, functools.partial) else item
-    owner = item if isinstance(item, FunctionType | MethodType | type) else type(item)
-    return str(owner.__module__).partition(".")[0]

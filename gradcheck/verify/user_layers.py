@@ -1,7 +1,6 @@
 """A user's layer among the reference's, for the faults that only a graph brings out."""
 
 import copy
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,9 +11,13 @@ from numpy.random import Generator
 
 from gradcheck import api
 from gradcheck.errors import UsageError
+from gradcheck.layers.signature import Method
+from gradcheck.model.declarations import floats
 from gradcheck.model.dims import axes_in, length, parse_dims
 from gradcheck.model.layer import Array
 from gradcheck.model.running import preserved_state, seed_generators
+from gradcheck.model.spec import Spec
+from gradcheck.pipeline import audit_spec
 from gradcheck.reference import Layer, Module
 from gradcheck.report import GradientError, Report
 from gradcheck.strategies import networks_around
@@ -57,6 +60,13 @@ def audit_in_networks(
     name = getattr(target, "__name__", type(target).__name__)
     strategies = [networks_around(make, widths=widths, images=images)]
     report = Family(name, 100, strategies, *OF_NETWORKS).verify(max_examples, seed)
+    if report.verdict == "pass" and backward is None:
+        budget = max(max_examples // len(widths), 1)
+        alone = (
+            _of_parameters(_built(target, n), (n, *[3, 3] * images), budget, seed) for n in widths
+        )
+        if failed := next((each for each in alone if each.verdict != "pass"), None):
+            raise GradientError(replace(failed, name=name))
     if report.verdict == "pass":
         return report
     was_used = report.verdict == "wrong" and backward is None and not shared
@@ -122,19 +132,25 @@ def _after_some_use(original: Any, shape: tuple[int, ...]) -> Any:
     return layer
 
 
-def _from_object(target: Any, shared: bool) -> Maker:
-    def build(width: int) -> Any:
-        if hasattr(target, "forward") and not isinstance(target, type):
-            return copy.deepcopy(target)
-        arguments = inspect.signature(target).parameters.values()
-        takes_width = any(a.default is a.empty and a.kind < a.VAR_POSITIONAL for a in arguments)
-        return target(width) if takes_width else target()
+def _of_parameters(layer: Any, sample: tuple[int, ...], budget: int, seed: int) -> Report:
+    """The audit of an object alone, for its own parameters, which no network can reach."""
+    first = next(iter(Method.of(layer.forward).parameters))
+    inputs = {first: floats(" ".join(["batch", *map(str, sample)]), -4, 4)}
+    return audit_spec(Spec(layer, inputs=inputs), seed=seed, max_examples=budget)
 
+
+def _built(target: Any, width: int) -> Any:
+    if hasattr(target, "forward") and not isinstance(target, type):
+        return copy.deepcopy(target)
+    return target(width) if Method.of(target).required else target()
+
+
+def _from_object(target: Any, shared: bool) -> Maker:
     by_width: dict[int, Any] = {}
 
     def make(width: int, rng: Generator) -> Module:
         if not (shared and width in by_width):
-            by_width[width] = build(width)
+            by_width[width] = _built(target, width)
         return Seeded(Stateful(by_width[width], shared), int(rng.integers(2**32)))
 
     return make

@@ -41,7 +41,7 @@ def unbent(fit: Fit, given: Given, caveats: Caveats) -> Fit:
                 continue
             if fit.probe.is_changed_by(with_it if is_off else without):
                 break
-            if _bends(fit, with_it, without):
+            if bends(fit, with_it, without):
                 fit = fit if is_off else try_fit(without, given) or fit
                 caveats.notes.append(
                     f"Checked with {slot.name}={value:g}, so as not to bend the gradient."
@@ -54,7 +54,7 @@ def unbent(fit: Fit, given: Given, caveats: Caveats) -> Fit:
     return fit
 
 
-def _bends(fit: Fit, with_it: Guess, without: Guess) -> bool:
+def bends(fit: Fit, with_it: Guess, without: Guess) -> bool:
     """Whether the two differ by something that does not scale with dy."""
     with suppress(Exception):
         on, off = ([_gradients(fit, guess, k) for k in (1, LARGE)] for guess in (with_it, without))

@@ -39,18 +39,20 @@ def numpy_readings(code: Code, given: Given) -> list[Reading]:
     fit = unbent(_with_every_gradient(fit, given), given, bent)
     variations = Variations(fit, given).explore() if given.explores else Variations(fit, given)
 
-    def reading(each: Fit, options: Options, more: Caveats, setting: str) -> Reading:
-        caveats = _caveats(each, fit, given)
-        caveats.notes += more.notes
-        caveats.doubts += more.doubts
+    def reading(each: Fit, setting: str, options: Options, *more: Caveats) -> Reading:
+        optional = variations.optional.get(setting)
+        caveats = _caveats(each, fit, given, optional, is_partial=setting in variations.partial)
+        for other in more:
+            caveats.notes += other.notes
+            caveats.doubts += other.doubts
+            caveats.excused_branches += other.excused_branches
         binding = rebound(each.layer.binding, each.guess, options)
         found = reading_of(each.guess, binding, options, caveats, len(each.layer.gradients) > 3)
         return replace(found, setting=setting)
 
-    bent.notes += variations.notes
     usual = "train" if "eval" in variations.modes else "default" if variations.modes else ""
-    others = (reading(each, {}, Caveats(), setting) for setting, each in variations.modes.items())
-    return [reading(fit, variations.options, bent, usual), *others]
+    others = (reading(each, setting, {}) for setting, each in variations.modes.items())
+    return [reading(fit, usual, variations.options, bent, variations.caveats), *others]
 
 
 def _with_every_gradient(fit: Fit, given: Given) -> Fit:
@@ -65,12 +67,18 @@ def _with_every_gradient(fit: Fit, given: Given) -> Fit:
     return fit if guess is fit.guess else try_fit(guess, given) or fit
 
 
-def _caveats(fit: Fit, trained: Fit, given: Given) -> Caveats:
+def _caveats(
+    fit: Fit, trained: Fit, given: Given, optional: str | None = None, is_partial: bool = False
+) -> Caveats:
     """`trained` is the fit in training mode. What its forward changes are running statistics."""
     probe, call, code = fit.probe, fit.layer.call, fit.guess.code
     is_eval = fit.guess.training is False
     held = [k for k in probe.held if not is_eval or probe.places[k][0] in trained.probe.lasting]
-    idle = [name for name in probe.inputs + held if name not in fit.layer.gradients]
+    idle = [
+        name
+        for name in probe.inputs + ([] if is_partial else held)
+        if name not in fit.layer.gradients
+    ]
     takes_upstream = call.takes("upstream")
     is_derivative = not takes_upstream and code.loss_position is None
     gradients = Gradients(
@@ -81,7 +89,7 @@ def _caveats(fit: Fit, trained: Fit, given: Given) -> Caveats:
         takes_one_argument=is_derivative
         and list(fit.layer.gradients) == fit.guess.named("data")[:1],
     )
-    caveats = omissions(fit.guess, gradients, given.wrt)
+    caveats = omissions(fit.guess, gradients, given.wrt, optional)
     caveats.doubts[:0] = doubts.doubts(fit, given)
     caveats.notes += doubts.notes(fit)
     return caveats

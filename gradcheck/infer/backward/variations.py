@@ -1,16 +1,28 @@
 """The options, ranks and modes that a NumPy layer is audited in, besides those it was fitted in."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
-from gradcheck.infer.backward.fit import Fit, try_fit
-from gradcheck.infer.inputs.guess import Given, Guess, Slot, runs
-from gradcheck.infer.inputs.options import swept_options
+import numpy as np
+
+from gradcheck.infer.backward.bending import bends
+from gradcheck.infer.backward.fit import Fit, fit, try_fit
+from gradcheck.infer.inputs import paste
+from gradcheck.infer.inputs.guess import Given, Guess, Slot
+from gradcheck.infer.inputs.options import (
+    Reach,
+    optional_arrays,
+    other_ranks,
+    swept_options,
+    value_of,
+)
+from gradcheck.infer.omissions import Caveats
+from gradcheck.layers import names
 from gradcheck.layers.binding import Argument
 from gradcheck.layers.source import source_of
-from gradcheck.model.declarations import Floats
+from gradcheck.model import running
 
 MEANT_FOR_ANY_RANK = re.compile(
     r"shape\[-1\]|axis=-1|\.\.\.|prod\(|reshape\(+[A-Za-z][^,]*, -1\)|flatten|ravel"
@@ -25,12 +37,19 @@ class Variations:
     given: Given
     options: dict[str, list[Any]] = field(default_factory=dict)
     modes: dict[str, Fit] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    caveats: Caveats = field(default_factory=Caveats)
+    optional: dict[str, str] = field(default_factory=dict)  # the argument that a mode adds
+    partial: set[str] = field(default_factory=set)  # the modes that switch some gradients off
+
+    @cached_property
+    def reach(self) -> Reach:
+        return Reach(self.base.guess, lambda guess: fit(guess, self.given))
 
     def explore(self) -> Self:
         # If the defaults already show a fault, they show it more simply.
         if self.base.agrees and not self.base.guess.is_at_a_point:
-            self.options = swept_options(self.base.guess, self._admits)
+            self.options = swept_options(self.base.guess, self._admits, self.reach)
+            self._add_optional_arrays()
             self._add_ranks()
         self._add_eval()
         return self
@@ -50,22 +69,39 @@ class Variations:
             return False
         if self.base.probe.is_changed_by(variant):
             return self._reads_alike(variant, slot)
-        # An option that leaves the forward alone can only switch gradients off, or clip them. But
-        # the gradients that are left under its default must be right.
-        found = try_fit(variant, self.given) if variant.values[slot.name] == slot.default else None
-        if found and set(found.probe.inputs) & found.layer.gradients.keys() - found.right:
-            self.modes[f"{slot.name}={slot.default!r}"] = found
+        value, gained = variant.values[slot.name], self.reach.gained_by(variant)
+        if not (gained or value == slot.default) or not (found := try_fit(variant, self.given)):
+            return False
+        # The forward ignores it, so it can only bend gradients, switch some off, or find them otherwise.
+        if bends(self.base, variant, self.base.guess):
+            self.caveats.excused_branches += map(str, gained)
+        elif found.agrees and found.layer.gradients == self.base.layer.gradients:
+            return True
+        elif found.layer.call.takes("upstream") and slot.name not in names.TRUNCATION:
+            self.modes[setting := f"{slot.name}={value!r}"] = without_idle_gradients(found)
+            self.partial.add(setting)
         return False
+
+    def _add_optional_arrays(self) -> None:
+        for name, variants in optional_arrays(self.base.guess):
+            fits = [found for each in variants if (found := try_fit(each, self.given))]
+            if best := max(fits, key=lambda f: (name in f.layer.gradients, *f.score), default=None):
+                is_needless = name in self.options and name not in best.layer.gradients
+                if not (is_needless or best.misshapen):
+                    self.modes[f"with {name}"] = best
+                    self.optional[f"with {name}"] = name
 
     def _reads_alike(self, variant: Guess, slot: Slot) -> bool:
         """A flag may add a parameter or an output. It then needs a problem of its own."""
         value = variant.values[slot.name]
-        if not isinstance(value, bool | str):
+        if not isinstance(value, bool | str) and value_of(slot, self.base.guess) is not None:
             return True
         found, base = try_fit(variant, self.given), self.base.layer
         is_whole = found and found.layer.gradients.keys() >= base.gradients.keys()
         if not found or not (found.agrees or (is_whole and found.layer.call.certain)):
-            self.notes.append(f"Not checked with {slot.name}={value!r}: it gives no full backward.")
+            self.caveats.notes.append(
+                f"Not checked with {slot.name}={value!r}: it gives no full backward."
+            )
             return False
         if (
             found.layer.gradients == base.gradients
@@ -76,19 +112,20 @@ class Variations:
         return False
 
     def _add_ranks(self) -> None:
-        """A forward often accepts more axes than its author meant. Only some code invites them."""
+        """A forward often accepts other ranks than its author meant. Only some code invites them."""
         guess = self.base.guess
-        source = source_of(guess.code.forward.function)
-        for rank, variant in _higher_ranks(guess):
-            found = try_fit(variant, self.given)
-            is_named = re.search(rf"(ndim|shape\)) (== {rank}|> 2|>= 3|!= 2)", source)
-            is_invited = is_named or (rank == 3 and MEANT_FOR_ANY_RANK.search(source))
-            if found and (is_invited if not found.agrees else is_named):
+        takes_any = MEANT_FOR_ANY_RANK.search(source_of(guess.code.forward.function))
+        for rank, variant in other_ranks(guess):
+            found, has_its_branch = try_fit(variant, self.given), self.reach.gained_by(variant)
+            if found and (has_its_branch or (rank == 3 and takes_any and not found.agrees)):
                 self.modes[f"{rank}-D input"] = found
-            elif found and not found.agrees and "3-D input" not in self.modes:
-                self.notes.append(
-                    f"It also runs on {rank}-D input, where its gradients look wrong. That was not "
-                    "judged: declare such inputs in a Spec if it is meant to take them."
+            elif found and not found.agrees and rank > 2 and "3-D input" not in self.modes:
+                tried = ", ".join(
+                    f"{k} = {paste.text(variant.values[k])}" for k in guess.named("data")
+                )
+                self.caveats.notes.append(
+                    f"It also runs on {rank}-D input ({tried}), where its gradients look wrong. That "
+                    "was not judged: declare such inputs in a Spec if it is meant to take them."
                 )
                 return
 
@@ -100,32 +137,16 @@ class Variations:
             if found and found.layer.gradients.keys() >= self.base.layer.gradients.keys():
                 self.modes["eval"] = found
             else:
-                self.notes.append("The backward does not run in eval mode, which is no fault.")
+                self.caveats.notes.append(
+                    "The backward does not run in eval mode, which is no fault."
+                )
 
 
-def _higher_ranks(guess: Guess) -> Iterator[tuple[int, Guess]]:
-    """A batch of rows, as a batch of sequences and as one of images."""
-    data = {name: guess.values.get(name) for name in guess.named("data")}
-    if guess.named("target") or not data or not all(map(_is_free_batch, data.values())):
-        return
-    if any(guess.slots[name].origin != "guess" for name in data):
-        return
-    for rank, layouts in {3: ("B steps N", "B N 1"), 4: ("B N rows cols", "B rows cols N")}.items():
-        variants = (
-            guess.having({name: _laid_out(x, layout) for name, x in data.items()}).resized(
-                {axis: 2 + i for i, axis in enumerate(re.findall("[a-z]+", layout))}
-            )
-            for layout in layouts
-        )
-        if variant := next(filter(runs, variants), None):
-            yield rank, variant
-
-
-def _is_free_batch(value: Any) -> bool:
-    return isinstance(value, Floats) and len(value.dims) == 2 and not value.dims[0].isdigit()
-
-
-def _laid_out(x: Any, layout: str) -> Any:
-    return replace(
-        x, dims=tuple(dict(zip("BN", x.dims)).get(term, term) for term in layout.split())
-    )
+def without_idle_gradients(found: Fit) -> Fit:
+    """The fit without the parameters whose gradients are left at zero, as a frozen layer's are."""
+    layer, probe = found.layer, found.probe
+    pulled = running.run(layer, probe.values, 0)[1]([dy.copy() for dy in found.dy])
+    kept = {
+        k: path for k, path in layer.gradients.items() if k not in layer.held or np.any(pulled[k])
+    }
+    return replace(found, layer=replace(layer, binding=replace(layer.binding, gradients=kept)))

@@ -10,10 +10,12 @@ from dataclasses import replace
 from gradcheck.infer.inputs.forms import lengths_in
 from gradcheck.infer.inputs.guess import OUR_AXIS, Guess, Lengths, axes_of, runs, same, with_terms
 from gradcheck.model.dims import Size
+from gradcheck.search.literals import numbers_in
 
 Group = tuple[str, ...]
 Check = Callable[[Guess], bool]
 
+SMALL_BLOCK = 16  # every axis gets past this, and past the code's own block sizes
 MOST_TRIALS = 400
 LETTERS = ["n", "m", "k", "p", "q", "r", "s", "t", "u", "v", "c", "d", "e", "f", "g", "h", "i", "j"]
 
@@ -43,13 +45,15 @@ def bounds(guess: Guess, variants: list[Guess], is_dear: bool = False) -> dict[s
     """The lengths to draw: long enough for every option, and short where loops make them dear."""
     rank = max((len(getattr(value, "dims", ())) for value in guess.flat.values()), default=0)
     found: dict[str, Size] = {}
+    literals = numbers_in(guess.code.forward.function, guess.code.backward.function)
+    blocks = [int(n) + 2 for n in (SMALL_BLOCK, *literals) if n == int(n) and n <= 256]
     stated = axes_of([v for name, v in guess.values.items() if guess.slots[name].origin == "spec"])
     for axis in [axis for axis in guess.sizes if axis not in stated]:
         least = guess.sizes[axis]
         while least > 1 and all(runs(g.resized({axis: least - 1})) for g in [guess, *variants]):
             least -= 1
         is_small = is_dear or rank > 2 or len(guess.sizes) > 3
-        found[axis] = (least, least + (3 if rank > 3 else 4) if is_small else None)
+        found[axis] = (least, max(least + 4, *blocks) if is_small else None)
     return found | dict(guess.bounds)
 
 

@@ -1,17 +1,23 @@
 """The values that a layer's data may take, where nobody has said."""
 
+import itertools
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
-from gradcheck.infer.inputs.guess import Guess, OutsideDomain, Signs, same
+from gradcheck.infer.inputs.guess import Guess, OutsideDomain, Signs, runs, same
 from gradcheck.model.declarations import Floats, OneHot, Simplex
 
-# Clear of the guards that a logarithm is usually given.
-POSITIVE, PROBABILITY, MODEST = (1e-3, None), (1e-3, 1 - 1e-3), (-5.0, 5.0)
+MODEST = (-5.0, 5.0)
+EDGES = (-math.inf, -1.0, 0.0, 1.0, math.inf)  # where the domains of the usual functions end
+INSETS = tuple(10.0**-digits for digits in range(2, 41))  # from an edge, to keep clear of a guard
+UNGUARDED = 1e-9  # the inset from an edge that the code does not guard
+Span: TypeAlias = tuple[float, float]
 ABOUT_SHAPES = re.compile(r"shape|broadcast|unpack|dim|axis|size|align|\dD", re.IGNORECASE)
 
 
@@ -22,23 +28,94 @@ def domains(guess: Guess) -> Iterator[Guess]:
     of probabilities, which may count on rows that sum to one.
     """
     is_loss = bool(guess.named("target")) and not guess.named("weight")
-    spans = [PROBABILITY] if is_loss else [POSITIVE, PROBABILITY]
-    candidates = [guess, *(_within(guess, *span) for span in spans)]
-    on_simplex = [_on_simplex(guess)] if is_loss else []
-    errors = []
-    for candidate in candidates + on_simplex:
-        try:
-            candidate.outputs()
-        except (OutsideDomain, AssertionError, ValueError, FloatingPointError) as error:
-            errors.append(error)
-            if ABOUT_SHAPES.search(str(error)):
-                break
-            continue
-        if not (candidate is guess and is_loss and _is_flat(guess, (-2, -1), (-4, -1))):
-            yield _as_loss(candidate) if is_loss and candidate is guess else candidate
-            yield from on_simplex if candidate is candidates[-1] else ()
-            return
-    raise errors[0]
+    failure = None
+    try:
+        guess.outputs()
+    except (OutsideDomain, AssertionError, ValueError, FloatingPointError) as error:
+        if ABOUT_SHAPES.search(str(error)) or not _free_data(guess):
+            raise
+        failure = error
+    span = _live_span(guess, is_loss, is_whole=failure is None) if _free_data(guess) else None
+    if span is None and failure is None:
+        yield _as_loss(guess) if is_loss else guess
+        return
+    found = [_widened(_within(guess, *span))] if span else []
+    found += filter(runs, [_on_simplex(guess)] if is_loss else [])
+    if failure and not found:
+        raise failure
+    yield from found
+
+
+def _live_span(guess: Guess, is_loss: bool, is_whole: bool) -> Span | None:
+    """The longest stretch on which the forward is finite and not clipped. None for all or nothing.
+
+    A clip narrows the domain only where it guards a pole. One that merely saturates, as a ReLU
+    does, is part of the function.
+    """
+    cells = list(itertools.pairwise(EDGES))
+    inner = [(max(low, -4) + 0.2, min(high, 4) - 0.2) for low, high in cells]
+    if is_whole and _responds(guess, inner[0]) and _responds(guess, inner[-1]):
+        return None
+    is_live = _responds if is_whole else lambda guess, span: runs(_within(guess, *span))
+    live = [is_live(guess, span) for span in inner]
+    stretches = [
+        list(group) for alive, group in itertools.groupby(zip(live, cells), lambda c: c[0]) if alive
+    ]
+    if not stretches or all(live):
+        return None
+    longest = max(stretches[::-1], key=len)
+    low, high = longest[0][1][0], longest[-1][1][1]
+    if is_of_probabilities := is_loss and low == 0:
+        high = 1.0
+    guards = [
+        _guard(guess, edge, sign, is_loss) if math.isfinite(edge) else 0
+        for edge, sign in ((low, 1), (high, -1))
+    ]
+    if is_whole and not (any(guards) or is_of_probabilities):
+        return None
+    insets = [
+        max(guard, abs(edge) * UNGUARDED) if guard else UNGUARDED
+        for guard, edge in zip(guards, (low, high))
+    ]
+    return low + insets[0], high - insets[1]
+
+
+def _guard(guess: Guess, edge: float, inward: int, is_loss: bool) -> float:
+    """The inset at which the code stops clipping, for a loss or a steep forward. Else zero."""
+
+    def rise(near: float) -> float:
+        ends = (edge + inward * near * factor for factor in (1, 2))
+        with suppress(Exception):
+            one, other = (_within(guess, x, x).outputs()[0] for x in ends)
+            return float(np.abs(one - other).max()) / near
+        return math.nan
+
+    slopes = list(itertools.takewhile(lambda slope: slope > 0, map(rise, INSETS)))
+    is_flat_beyond = not _responds(guess, (edge - inward * 0.5,) * 2, (edge,) * 2) and runs(
+        _within(guess, edge, edge)
+    )
+    is_steep = bool(slopes) and (is_loss or slopes[-1] > 5 * rise(0.1))
+    return (
+        2 * INSETS[len(slopes) - 1]
+        if is_flat_beyond and is_steep and len(slopes) < len(INSETS)
+        else 0.0
+    )
+
+
+def _responds(guess: Guess, span: Span, other: Span | None = None) -> bool:
+    """Whether the forward runs in this span, and gives another output in another part of it."""
+    other = other or (span[0], sum(span) / 2)
+    with suppress(Exception):
+        return not same(*(_within(guess, *each).outputs() for each in (span, other)))
+    return False
+
+
+def _widened(guess: Guess) -> Guess:
+    """Of several arrays, only some may need the narrower domain."""
+    for name, x in _free_data(guess)[::-1] if _free_data(guess)[1:] else ():
+        wider = guess.having({name: replace(x, min=None, max=None)})
+        guess = wider if runs(wider) and not guess.named("target") else guess
+    return guess
 
 
 def _free_data(guess: Guess) -> list[tuple[str, Floats]]:
@@ -50,8 +127,9 @@ def _free_data(guess: Guess) -> list[tuple[str, Floats]]:
     ]
 
 
-def _within(guess: Guess, low: float, high: float | None) -> Guess:
-    return guess.having({name: replace(x, min=low, max=high) for name, x in _free_data(guess)})
+def _within(guess: Guess, low: float, high: float) -> Guess:
+    least, most = (end if math.isfinite(end) else None for end in (low, high))
+    return guess.having({name: replace(x, min=least, max=most) for name, x in _free_data(guess)})
 
 
 def _on_simplex(guess: Guess) -> Guess:
@@ -66,20 +144,6 @@ def _as_loss(guess: Guess) -> Guess:
         target = guess.named("target")[0]
         return guess.having({target: Signs(guess.values[target].dims)})
     return _within(guess, *MODEST) if _clips_its_softmax(guess) else guess
-
-
-def _is_flat(guess: Guess, *spans: tuple[float, float]) -> bool:
-    """Whether the output is the same for data in either span, as where a loss clips them."""
-    if not (data := _free_data(guess)[:1]):
-        return False
-    try:
-        near, far = (
-            guess.having({name: replace(x, min=low, max=high) for name, x in data}).outputs()
-            for low, high in spans
-        )
-    except Exception:
-        return True
-    return same(near, far)
 
 
 def _clips_its_softmax(guess: Guess) -> bool:

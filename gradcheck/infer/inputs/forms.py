@@ -17,7 +17,7 @@ from gradcheck.infer.inputs.guess import Lengths, Role
 from gradcheck.layers import names
 from gradcheck.layers.binding import Code
 from gradcheck.layers.names import Names
-from gradcheck.model.declarations import floats, indices, one_hot, simplex
+from gradcheck.model.declarations import Mask, floats, indices, one_hot, simplex
 from gradcheck.model.layer import Inputs
 
 Forms = tuple[Any, ...]
@@ -26,7 +26,10 @@ BATCH, COLUMN, ROW, VECTOR, SCALAR = map(floats, ("_ _", "_ 1", "1 _", "_", ""))
 DATA = (BATCH, COLUMN, floats("_ _ _ _"), floats("_ _ _"), VECTOR, ROW)
 TOKENS = (indices("_ _", "_"), indices("_", "_"))
 RARE_DATA = ([BATCH, BATCH], (BATCH, BATCH), SCALAR, floats("_ _ _ _ _"), 2)
-MASKS = (one_hot("_ _"), one_hot("_ _ _"), None)
+MASKS = (
+    *(Mask(("_",) * rank, np.dtype(kind)) for kind in (bool, float) for rank in (2, 3, 1, 4)),
+    None,
+)
 LABELS = (one_hot("_ _"), indices("_", "_"), simplex("_ _"), indices("_ _", "_"), one_hot("_"))
 BINARY_LABELS = (indices("_", 2), indices("_ 1", 2))
 WEIGHTS = ("_ _", "_ _ k k", "k k _ _", "_ 4*_", "_", "_ 1", "_ 3*_", "4*_ _", "_ 2*_", "_ _ k", "")

@@ -10,8 +10,17 @@ import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from gradcheck.layers.binding import Binding, Code
-from gradcheck.model.declarations import Declaration, Derived, Floats, Indices, OneHot, Structured
+from gradcheck.model.declarations import (
+    Declaration,
+    Derived,
+    Floats,
+    Indices,
+    Mask,
+    OneHot,
+    Structured,
+)
 from gradcheck.model.dims import Size, axes_in, length
+from gradcheck.model.dtypes import is_float_array
 from gradcheck.model.flat import flat_inputs
 from gradcheck.model.layer import Array, Inputs
 from gradcheck.search import drawing
@@ -217,6 +226,8 @@ def _drawn(value: Floats | Indices | OneHot, sizes: Mapping[str, int], seed: int
     shape, rng = [length(term, sizes) for term in value.dims], np.random.default_rng(seed)
     if isinstance(value, Floats):
         return np.asarray(value.constrain(_within(value.span, shape, rng)), value.dtype)
+    if isinstance(value, Mask):
+        return value.drawn(shape, rng)
     if isinstance(value, Indices):
         return _labels(shape, length(value.below, sizes), rng)
     return np.eye(shape[-1], dtype=value.dtype)[_labels(shape[:-1], shape[-1], rng)]
@@ -251,7 +262,8 @@ def in_dtype(guess: Guess, dtype: np.dtype[Any]) -> Guess:
     def cast(value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(cast, value))
-        return replace(value, dtype=dtype) if isinstance(value, Floats | OneHot) else value
+        is_float = isinstance(value, Floats | OneHot) and is_float_array(value)
+        return replace(value, dtype=dtype) if is_float else value
 
     chosen = (name for name, slot in guess.slots.items() if slot.origin == "guess")
     return guess.having({name: cast(guess.values[name]) for name in chosen})

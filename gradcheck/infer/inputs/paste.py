@@ -7,8 +7,8 @@ import numpy as np
 
 from gradcheck.infer.inputs.guess import Lengths
 from gradcheck.layers.binding import Code
-from gradcheck.model.declarations import Floats, Indices, OneHot, Simplex
-from gradcheck.model.dims import Size
+from gradcheck.model.declarations import Floats, Indices, Mask, OneHot, Simplex
+from gradcheck.model.dims import Size, axes_in
 
 
 class Verbatim(str):
@@ -44,6 +44,10 @@ def text(value: Any) -> str:
             return f"floats({_dims(value)}{''.join(ends)}{dtype})"
         case Indices():
             return f"indices({_dims(value)}, below={text(value.below)})"
+        case Mask():
+            axes, shape = ", ".join(axes_in(value.dims)), text(tuple(map(Verbatim, value.dims)))
+            cast = "" if value.dtype == bool else " * 1.0"
+            return f"derived(lambda {axes}: (np.random.random({shape}) < 0.5){cast})"
         case OneHot():
             return f"one_hot({_dims(value)})"
         case Lengths():

@@ -1,5 +1,7 @@
 """JAX code, whose backward is whatever `jax.vjp` does with it."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -17,8 +19,34 @@ from gradcheck.model.layer import Inputs, Layer
 SHAPES = 8  # each costs a compilation
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Unbound:
+    """A bound flax.linen module as a pytree. The module itself hides its parameters in a scope."""
+
+    params: Any
+    apply: Callable[..., Any] = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, bound: Any) -> "_Unbound":
+        module, variables = bound.unbind()
+        others = {name: values for name, values in variables.items() if name != "params"}
+        rngs = {name: stream.as_jax_rng() for name, stream in bound.scope.rngs.items()}
+
+        def apply(params: Any, *args: Any, **kwargs: Any) -> Any:
+            held = {**others, "params": params}
+            return module.apply(held, *args, rngs=rngs, mutable=list(others), **kwargs)[0]
+
+        return cls(variables.get("params", {}), apply)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.apply(self.params, *args, **kwargs)
+
+
 def _code(original: Any, _: None) -> Code:
     forward = Method.of(original)
+    if getattr(original, "scope", None) is not None and hasattr(original, "unbind"):
+        original = _Unbound.of(original)
     positions = getattr(original, "nondiff_argnums", ())
     return Code(
         LIBRARY,

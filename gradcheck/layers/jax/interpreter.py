@@ -5,6 +5,7 @@ and booleans are NumPy's, and random keys stay JAX's.
 """
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from jax.extend.core import Literal
 
 from gradcheck.layers.formulas import Rule
 from gradcheck.layers.jax.rules import RULES
+from gradcheck.layers.jax.rules.indexing import scatter
 from gradcheck.model.dtypes import is_inexact
 from gradcheck.model.vectors import widened
 from gradcheck.precise import Lifted, constant
@@ -54,7 +56,10 @@ def _admitted(value: Any, aval: Any) -> Any:
 def _apply(equation: Any, operands: list[Any]) -> Sequence[Any]:
     primitive = equation.primitive
     rule = CONTROL.get(primitive.name)
-    if rule is None and not any(_is_key(atom.aval) for atom in equation.invars):
+    has_key = any(_is_key(atom.aval) for atom in equation.invars)
+    if has_key and rule is _scatter:
+        rule = None
+    elif rule is None and not has_key:
         rule = RULES.get(primitive.name)
     results = rule(*operands, **equation.params) if rule else _natively(equation, operands)
     return results if primitive.multiple_results else [results]
@@ -134,8 +139,20 @@ def _linear_solve(*operands: Any, const_lengths: Any, jaxprs: Any) -> list[Any]:
     return evaluate(jaxprs.solve, [*consts, *operands[sum(const_lengths) :]])
 
 
+def _scatter(*operands: Any, update_jaxpr: Any, update_consts: Any, **options: Any) -> Any:
+    """`x.at[i].apply(f)` is a scatter that runs f on each entry that it reaches."""
+
+    def at(flat: Any, places: Any, updates: Any) -> None:
+        closed = SimpleNamespace(jaxpr=update_jaxpr, consts=update_consts)
+        for place, update in zip(places, updates):
+            flat[place] = evaluate(closed, [flat[place], update])[0]
+
+    return scatter(update_jaxpr and SimpleNamespace(at=at))(*operands, **options)
+
+
 CONTROL: dict[str, Rule] = {
     **dict.fromkeys(CALLS.split(), _call),
+    "scatter": _scatter,
     "cond": _cond,
     "while": _while,
     "scan": _scan,

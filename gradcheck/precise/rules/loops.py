@@ -18,13 +18,17 @@ def gather(results: Sequence[Any], shape: tuple[int, ...]) -> Any:
     return stacked.reshape(shape + stacked.shape[1:])
 
 
-def vectorized(function: Rule, *args: Any, **options: Any) -> Any:
+def vectorized(function: Rule, otypes: Any, /, *args: Any, **options: Any) -> Any:
+    """As in NumPy, the first result decides the dtype of all, unless `otypes` does."""
     arrays = np.broadcast_arrays(*map(operand, (*args, *options.values())))
     results = [
         function(*row[: len(args)], **dict(zip(options, row[len(args) :])))
         for row in zip(*(array.flat for array in arrays))
     ]
-    return gather(results, arrays[0].shape)
+    whole = gather(results, arrays[0].shape)
+    firsts, parts = ((x if isinstance(x, tuple) else (x,)) for x in (results[0], whole))
+    cast = [part.astype(t) for part, t in zip(parts, otypes or (operand(x).dtype for x in firsts))]
+    return tuple(cast) if isinstance(whole, tuple) else cast[0]
 
 
 @rule("apply_along_axis")

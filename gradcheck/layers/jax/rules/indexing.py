@@ -81,7 +81,9 @@ def gather(
     return np.where(inside, taken, np.asarray(fill_value, x.dtype)) if fills else taken
 
 
-def scatter(combine: np.ufunc | None) -> Rule:
+def scatter(combine: Any) -> Rule:
+    """`combine` is a ufunc, anything else with its `at`, or None to overwrite."""
+
     def write(
         x: Any, indices: Array, updates: Any, dimension_numbers: Any, mode: Any, **_: Any
     ) -> Any:
@@ -112,7 +114,6 @@ RULES: dict[str, Rule] = {
     "dynamic_update_slice": dynamic_update_slice,
     "pad": pad,
     "gather": gather,
-    "scatter": scatter(None),
     "scatter-add": scatter(np.add),
     "scatter-sub": scatter(np.subtract),
     "scatter-mul": scatter(np.multiply),
