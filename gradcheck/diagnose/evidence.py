@@ -9,6 +9,7 @@ import numpy as np
 
 from gradcheck.judge.judge import Judgement
 from gradcheck.judge.native import NativeRun, try_gradients
+from gradcheck.model import tolerances
 from gradcheck.model.layer import Array
 from gradcheck.model.vectors import Direction, dot, unit
 from gradcheck.oracle.oracle import Oracle
@@ -94,16 +95,29 @@ class Evidence:
         """The worst entry as the judge confirms it, and the gradient's relative error."""
         if self.direction is None:
             return None
-        for entry in self.wrong[:1]:
-            direction = {self.name: unit(self.x, entry)}
-            true = self.oracle.slope(direction, claim_of({self.name: self.yours}, direction)).right
-            if not math.isfinite(true):  # Richardson gives up on an entry that lies on a bound
-                true = self.truth[entry]
+        for entry in self.wrong[:SAMPLE]:
+            if (true := self._confirmed(entry)) is None:
+                continue
             index = tuple(map(int, np.unravel_index(entry, self.x.shape)))
             yours = float(self.yours.flat[entry])
             found = Mismatch(self.name, index, yours, true, *self._whole_gradients())
             return found, _relative(yours, true, max(self._true_scale, abs(true)))
         return self._joint_mismatch(self.direction)
+
+    def _confirmed(self, entry: int) -> float | None:
+        """An entry's true gradient, if two methods or two step sizes agree on a number."""
+        direction = {self.name: unit(self.x, entry)}
+        claim = claim_of({self.name: self.yours}, direction)
+        slope = self.oracle.slope(direction, claim)
+        if not self._screen_is_sound:  # which gave the first opinion
+            slope = self.oracle.confirm(direction, claim, self._is_on_bound(entry), slope)
+        miss = _miss(claim.value, slope.right)
+        doubt = max(abs(slope.right - self.truth[entry]), slope.error) * tolerances.MARGIN
+        return slope.right if slope.is_finite and doubt < miss else None
+
+    def _is_on_bound(self, entry: int) -> bool:
+        domain = self.oracle.point.domains[self.name]
+        return self.x.flat[entry] in (domain.min, domain.max)
 
     def _joint_mismatch(self, direction: Direction) -> tuple[Mismatch, float] | None:
         """Tied entries show a fault only when they move together."""
@@ -121,6 +135,8 @@ class Evidence:
             true = true if math.isfinite(yours) else slope.value
             error = _relative(yours, true, abs(true))
             is_telling = _is_smooth(slope) or slope.split_ties == 1
+            if not math.isfinite(true):
+                continue
             if group is direction or (is_telling and error > 1e3 * self.oracle.precision.epsilon):
                 entries = np.argwhere(group[self.name])
                 alone = len(group) == len(entries) == 1 and group is not direction
@@ -169,7 +185,11 @@ class Evidence:
     @cached_property
     def _screen_is_sound(self) -> bool:
         """Whether to trust the screen. Where the backward lost digits, it may lose them too."""
-        if self.is_unstable and self.x.size <= WHOLE:
+        if (
+            self.oracle.is_solver
+            or self.oracle.doubts_its_rules
+            or (self.is_unstable and self.x.size <= WHOLE)
+        ):
             return False
         with suppress(Leak):
             Screen(self.oracle.point).slope({self.name: unit(self.x, 0)}, NO_CLAIM)

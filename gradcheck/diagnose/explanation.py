@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gradcheck.diagnose.constants import SMALL, accepting_rtol, slip_of_a_constant
 from gradcheck.diagnose.evidence import Evidence
 from gradcheck.diagnose.slips import likely_slip
 from gradcheck.judge.judge import Judge, Judgement
@@ -35,7 +36,12 @@ def explain(
     mismatch, error = (cases and cases[0].mismatch()) or (None, shown.error)
     slip = shown.slip
     if cases and not slip and shown.verdict == "wrong":
-        slip = likely_slip(cases)
+        is_small = error is not None and error < SMALL * 10 and shown.direction is not None
+        slip = (slip_of_a_constant(judge, cases) if is_small else "") or likely_slip(cases)
+        examples = [failure.example for failure in failures]
+        if slip and is_small and error and witnesses:
+            rtol = accepting_rtol(judge, [*examples, *witnesses.small], error)
+            slip += f"; rtol={rtol:g} would accept it" if rtol else ""
     passes_when, nearest = ("", None)
     if witnesses and shown.verdict != "unsafe":
         passes_when, nearest = witnesses.passes_when([failure.example for failure in failures])

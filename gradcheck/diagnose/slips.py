@@ -1,12 +1,18 @@
 """Common slips. Each is named only if it accounts for every failing example in hand."""
 
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from gradcheck.diagnose.evidence import Evidence
 from gradcheck.judge.native import gradient_name
+from gradcheck.oracle.differences import Differences
+from gradcheck.oracle.slope import claim_of
+from gradcheck.precise import Leak
 
 # Each test yields the wordings that fit one example, the most telling first.
 Test = Callable[[Evidence], Iterator[str]]
@@ -68,6 +74,23 @@ def _narrow_dtype(case: Evidence) -> Iterator[str]:
     true = np.array(list(case.truth.values()))
     if dtype.kind in "iu" and (np.abs(case.yours.flat[list(case.truth)] - true) < 1).all():
         yield f"the gradient is stored as {dtype}, which drops its fraction"
+
+
+def _stopped(case: Evidence) -> Iterator[str]:
+    """Named only if the gradient is right once what was stopped counts as constant."""
+    point = replace(case.oracle.point, honours_stops=True)
+    if case.oracle.stopped_at and case.direction:
+        claim = claim_of(point.gradients, case.direction)
+        with suppress(Leak):
+            miss = Differences(point).slope(case.direction, claim).miss(claim.value)
+            if miss <= case.oracle.precision.stability * claim.size:
+                place = os.path.basename(case.oracle.stopped_at)
+                yield f'it is stopped at {place}. If that is meant, assume="stopped gradients"'
+
+
+def _flat_forward(case: Evidence) -> Iterator[str]:
+    if case.yours.any() and not any(case.truth.values()):
+        yield "the forward is flat. If the gradient stands for a smooth one, give that as surrogate="
 
 
 def _zero(case: Evidence) -> Iterator[str]:
@@ -202,6 +225,8 @@ def _unwritten_tail(case: Evidence) -> Iterator[str]:
 
 SHAPE_TESTS: tuple[Test, ...] = (_transposed, _extra_axes, _missing_sum, _swapped)
 VALUE_TESTS: tuple[Test, ...] = (
+    _stopped,
+    _flat_forward,
     _narrow_dtype,
     _dy_misused,
     _sign,

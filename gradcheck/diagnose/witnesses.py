@@ -36,7 +36,7 @@ class Witnesses:
     def relatives(self) -> list[Judgement]:
         """More examples with the same fault, of other sizes and values."""
         first = self.failure
-        candidates = filter(None, itertools.chain(map(self._grown, (1, 2)), self._small[:8]))
+        candidates = filter(None, itertools.chain(map(self._grown, (1, 2)), self.small[:8]))
         judged = filter(None, (self.judge.again(example, first) for example in candidates))
         alike = (j for j in judged if (j.verdict, j.culprit) == (first.verdict, first.culprit))
         return list(itertools.islice(alike, RELATIVES))
@@ -56,7 +56,7 @@ class Witnesses:
         """No example that meets it may fail, and many must pass with a gradient to be seen."""
         examples = itertools.chain(
             map(condition.impose_otherwise or condition.impose, failing),
-            map(condition.impose, (*failing[1:], *self._small)),
+            map(condition.impose, (*failing[1:], *self.small)),
         )
         tried = telling = 0
         for judgement in filter(None, map(self.judge.again, filter(None, examples))):
@@ -85,7 +85,7 @@ class Witnesses:
         return self.builder.altered(replace(example, seed=example.seed + step, dy=()), lengths)
 
     @cached_property
-    def _small(self) -> list[Example]:
+    def small(self) -> list[Example]:
         affordable = max(2000, elements(self.failure.example))
         small = (example for example in self._examples if elements(example) <= affordable)
         return list(itertools.islice(small, WITNESSES))

@@ -11,7 +11,7 @@ from gradcheck.diagnose.explanation import explain
 from gradcheck.diagnose.witnesses import WITNESSES, Witnesses
 from gradcheck.engine.scope import Scope
 from gradcheck.engine.stored import judge_stored
-from gradcheck.engine.tally import Tally
+from gradcheck.engine.tally import Tally, is_gross
 from gradcheck.judge.finding import Aside
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.native import Stopped
@@ -28,6 +28,7 @@ from gradcheck.search.shrink import Shrinker, is_same_fault
 from gradcheck.strategies.recipes import Recipe, recipes
 
 MOST_OPTIONS = 200  # settings of the hyperparameters
+AFTER_A_FAULT = 40  # examples in which a small fault is searched past
 ATTEMPTS = 4  # times the budget, when examples fall outside the forward's domain
 UNSCREENED = 12  # one small example in this many goes straight to mpmath
 COSTLY_ELEMENTS = 2000  # once mpmath has had to judge more, later examples are kept smaller
@@ -50,7 +51,8 @@ def audit_problem(
         tally.add(judge_stored(stored, judge, builder))
     if replayed_fault := tally.fault:
         on_fault(tally.report())
-    if search.is_over or not (
+    is_known_wrong = replayed_fault and replayed_fault.verdict == "wrong"
+    if is_known_wrong or not (
         options := builder.draw_options(min(max_examples, MOST_OPTIONS), seed)
     ):
         return tally.explained()
@@ -77,9 +79,9 @@ def audit_problem(
 
 
 class _Search:
-    """Judges recipes until the budget is spent or a formula is wrong.
+    """Judges recipes until the budget is spent or a formula is grossly wrong.
 
-    A lesser fault does not end the search, since it may hide a wrong formula.
+    A lesser fault does not end the search, since it may hide a worse one.
     """
 
     def __init__(
@@ -90,21 +92,20 @@ class _Search:
         scope: Scope,
         on_fault: Callable[[Report], object],
     ) -> None:
+        scope.begin(problem)
         self.judge, self.builder, self.screen = Judge(problem), Builder(problem), screen
         self.tally, self.on_fault = Tally(self.judge), on_fault
         self.scope = scope
-        scope.begin(problem)
         self.wanted, self.attempts = budget, ATTEMPTS * budget
         self.simpler: Judgement | None = None  # the fault, as Hypothesis has shrunk it
 
     @property
     def is_over(self) -> bool:
-        is_wrong = self.tally.fault is not None and self.tally.fault.verdict == "wrong"
-        return is_wrong or min(self.wanted, self.attempts) <= 0
+        return is_gross(self.tally.fault) or min(self.wanted, self.attempts) <= 0
 
     def shows_fault(self, recipe: Recipe) -> bool | None:
         """The property that Hypothesis tests. None rejects a recipe outside the domain."""
-        if (fault := self.tally.fault) and fault.verdict == "wrong":  # Hypothesis is shrinking
+        if (fault := self.tally.fault) and is_gross(fault):  # Hypothesis is shrinking
             is_same = is_same_fault(fault, judgement := self._judged(recipe))
             self.simpler = judgement if is_same else self.simpler
             return is_same
@@ -120,7 +121,9 @@ class _Search:
         is_in_domain = judgement.native is not None or judgement.verdict != "inconclusive"
         self.attempts -= 1
         self.wanted -= is_in_domain
-        return judgement.verdict == "wrong" if is_in_domain else None
+        if judgement.verdict == "wrong":
+            self.wanted = min(self.wanted, AFTER_A_FAULT)
+        return is_gross(judgement) if is_in_domain else None
 
     def _judged(self, recipe: Recipe) -> Judgement:
         try:

@@ -9,7 +9,7 @@ from types import CodeType
 import numpy as np
 
 from gradcheck.judge.branches import Branch
-from gradcheck.judge.coverage import Coverage
+from gradcheck.judge.coverage import Coverage, Visit
 from gradcheck.judge.judge import Judgement
 from gradcheck.judge.native import gradient_name
 from gradcheck.model.declarations import Floats, Structured, is_strategy
@@ -17,6 +17,7 @@ from gradcheck.model.problem import Problem
 from gradcheck.model.vectors import signed
 from gradcheck.oracle.point import Point
 from gradcheck.report import Report
+from gradcheck.search.ordinary import ordinary_run
 
 ALWAYS_WATCHED = 3  # examples of each problem; later ones only while some branch is unreached
 KEPT_POINTS = 6  # at which a gradient was zero
@@ -33,11 +34,17 @@ class Scope:
     says_gradient: Callable[[str], bool] = lambda name: False
     problems: list[Problem] = field(default_factory=list)
     _watched: int = 0
+    _rule_ran: bool = False
     _zero_at: dict[str, list[Point]] = field(default_factory=dict)
 
     def begin(self, problem: Problem) -> None:
         self.problems.append(problem)
         self._watched = 0
+        if problem.max_shapes:  # it is compiled, and its code runs only for a shape that is new
+            self._note_rule(self.coverage.visit(lambda: ordinary_run(problem)))
+
+    def _note_rule(self, visit: Visit) -> None:
+        self._rule_ran |= self.rule in visit.in_backward
 
     @property
     def watcher(self) -> Coverage | None:
@@ -46,6 +53,8 @@ class Scope:
         return self.coverage if is_open else None
 
     def add(self, judgement: Judgement) -> None:
+        if judgement.visit:
+            self._note_rule(judgement.visit)
         if judgement.verdict != "pass" or judgement.oracle is None:
             return
         if judgement.visit:
@@ -69,7 +78,7 @@ class Scope:
 
     @property
     def _rule_is_unseen(self) -> bool:
-        return self.rule is not None and self.rule not in self.coverage.unreached
+        return self.rule is not None and not self._rule_ran
 
     def _shortfall(self, report: Report, missing: list[Branch]) -> str:
         if self._rule_is_unseen:
@@ -102,21 +111,24 @@ class Scope:
         return False
 
     def _line(self, missing: list[Branch]) -> str:
-        arrays: dict[str, dict[int, None]] = defaultdict(dict)  # their ranks, by name and range
+        arrays: dict[str, dict[str, None]] = defaultdict(dict)  # their ranks, by name and range
         options: dict[str, None] = {}
         for name, declared in (item for p in self.problems for item in p.inputs.items()):
             if isinstance(declared, Floats):
-                arrays[f"{name} {_domain(declared)}"][len(declared.dims)] = None
+                arrays[f"{name} {_domain(declared)}"][_rank(declared)] = None
             elif is_strategy(declared):
                 options[name] = None
-        parts = [
-            f"{text}, {' and '.join(f'{n}-D' for n in ranks)}" for text, ranks in arrays.items()
-        ]
+        parts = [f"{text}, {' and '.join(ranks)}" for text, ranks in arrays.items()]
         parts += [f"varied {', '.join(options)}"] if options else []
         lines = list(dict.fromkeys(f"{os.path.basename(b.file)}:{b.start[0]}" for b in missing))
         more = f" and {len(lines) - SHOWN_LINES} more" if lines[SHOWN_LINES:] else ""
         parts += [f"never reached {', '.join(lines[:SHOWN_LINES])}{more}"] if lines else []
         return "; ".join(parts)
+
+
+def _rank(declared: Floats) -> str:
+    thin = {0: "one row", 1: "one column"} if len(declared.dims) == 2 else {}
+    return next((v for k, v in thin.items() if declared.dims[k] == "1"), f"{len(declared.dims)}-D")
 
 
 def _domain(declared: Floats) -> str:

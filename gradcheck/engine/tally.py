@@ -24,6 +24,17 @@ OUTSIDE_DOMAIN = (
     Aside.OUTDATED,
     Aside.SINGULAR,
 )
+SOLVER = (
+    "The forward stops at a tolerance, or branches its way to an answer. Where that showed, it was "
+    "judged by steps of ordinary size, at the accuracy that it has."
+)
+GROSS = 0.01  # a fault of this relative size is not worth searching past
+
+
+def is_gross(judgement: Judgement | None) -> bool:
+    """Whether no worse fault could be hiding behind this one."""
+    is_wrong = judgement is not None and judgement.verdict == "wrong"
+    return judgement is not None and is_wrong and (judgement.error or 1) >= GROSS
 
 
 class Tally:
@@ -36,12 +47,14 @@ class Tally:
         self.set_aside_for: Counter[Aside] = Counter()
         self.details: dict[Aside, str] = {}  # of the first example set aside for each reason
         self.sensitivity: dict[str, float] = {}
+        self.of_solver: dict[str, float] = {}
         self.unjudged: defaultdict[str, list[Aside]] = defaultdict(list)  # for each gradient
         self.ignored: dict[str, None] = {}  # inputs whose gradients were returned but not judged
         self.option_ran: dict[str, bool] = {}
         self.remarks: dict[str, None] = {}
         self.leak = ""
         self.is_random = False
+        self.solved = 0  # examples at which the forward proved to be a solver
         self.error = 0.0
         self.fault: Judgement | None = None
 
@@ -55,11 +68,16 @@ class Tally:
         self.judged_by[judgement.method] += 1
         if judgement.is_fault:
             faults = filter(None, (self.fault, judgement))
-            self.fault = min(faults, key=lambda fault: WORST_FIRST.index(fault.verdict))
+            self.fault = min(faults, key=lambda f: (WORST_FIRST.index(f.verdict), not is_gross(f)))
             return
         self.error = max(self.error, judgement.error or 0.0)
+        # A planted error makes a solver show, so only its own sensitivity can be promised.
+        best = (
+            self.of_solver if judgement.oracle and judgement.oracle.is_solver else self.sensitivity
+        )
         for name, seen in judgement.sensitivity.items():
-            self.sensitivity[name] = min(seen, self.sensitivity.get(name, math.inf))
+            best[name] = min(seen, best.get(name, math.inf))
+            self.sensitivity.setdefault(name, seen)
         for name in self.judge.names(judgement.example):
             if name not in judgement.sensitivity and judgement.example.inputs[name].size:
                 self.unjudged[name].append(aside)
@@ -72,6 +90,7 @@ class Tally:
         """All but the explanation of a fault."""
         gaps, leak = self.judge.problem.gaps, self.leak
         notes = [f"Richardson differences stood in for mpmath: {leak}."] if leak else []
+        notes += [SOLVER] * (self.solved > 0)
         report = Report(
             name="",
             verdict="pass",
@@ -98,7 +117,10 @@ class Tally:
         report = _noting(report, *self._gaps())
         if unseen := [gradient_name(name) for name, seen in self.sensitivity.items() if seen >= 1]:
             report = _noting(report, f"Zero to within rounding throughout: {', '.join(unseen)}.")
-        sensitivity = max((seen for seen in self.sensitivity.values() if seen < 1), default=1.0)
+        stated = self.sensitivity | (
+            self.of_solver if self.solved > tolerances.ENOUGH * self.judged_by.total() else {}
+        )
+        sensitivity = max((seen for seen in stated.values() if seen < 1), default=1.0)
         return replace(report, error=self.error, sensitivity=sensitivity)
 
     def _note_gaps(self, judgement: Judgement) -> None:
@@ -106,6 +128,11 @@ class Tally:
         if judgement.native and judgement.oracle:
             self.remarks |= dict.fromkeys(judgement.native.remarks)
             self.leak = self.leak or judgement.oracle.leak
+            self.solved += judgement.oracle.is_solver
+            if stop := judgement.oracle.honoured:
+                self.remarks[f"Held constant, as its gradient is stopped on purpose: {stop}."] = (
+                    None
+                )
             self.is_random |= judgement.oracle.is_random
         ignored = judgement.native.ignored if judgement.native else ()
         declared = self.judge.problem.inputs

@@ -9,8 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gradcheck.infer.inputs import axes
+from gradcheck.infer.inputs.failure import Failure, Stage
 from gradcheck.infer.inputs.guess import Given, Guess, in_dtype, runs, same
 from gradcheck.infer.inputs.guessing import Guesser
+from gradcheck.infer.inputs.misreadings import as_vectors
 from gradcheck.infer.inputs.options import Reach, optional_arrays, other_ranks, swept_options
 from gradcheck.infer.omissions import Gradients, omissions, promoted
 from gradcheck.infer.readings import reading_of
@@ -76,7 +78,10 @@ def _guess(code: Code, given: Given) -> tuple[Guess, "_Runner"]:
             guesser, found = Guesser(code, given, forward), []
             for tied in itertools.islice(guesser.successes(lambda guess: guess), MOST_LAYOUTS):
                 found.append(replace(axes.untied(tied), forward=runner.forward))
-                if not axes.is_square(found[-1], tied):
+                is_square = axes.is_square(found[-1], tied)
+                if runner.pulled(found[-1]) is None:
+                    found[-1] = _excusing_backward(found[-1], runner)
+                if not is_square:
                     return found[-1], runner
             if found:
                 return found[0], runner
@@ -84,6 +89,21 @@ def _guess(code: Code, given: Given) -> tuple[Guess, "_Runner"]:
             if not runner.accepted:
                 break
     raise failures[0].refusal()
+
+
+def _excusing_backward(guess: Guess, runner: "_Runner") -> Guess:
+    """The guess that the backward raises on, unless the guess itself may be to blame."""
+    failure = runner.backward_failure(guess)
+    for name in guess.code.forward.required[1:]:
+        blank = guess.having({name: ...})
+        is_unread = runs(blank) and same(blank.outputs(), guess.outputs())
+        is_made_up = name in guess.slots and guess.slots[name].origin == "guess"
+        if failure and is_unread and is_made_up:
+            other = runner.backward_failure(blank)
+            if other is None or str(other.error) != str(failure.error):
+                raise failure.refusal(name)
+    vectors = as_vectors(guess)
+    return vectors if vectors and runner.pulled(vectors) is not None else guess
 
 
 @dataclass
@@ -130,6 +150,14 @@ class _Runner:
     def pulled(self, guess: Guess) -> Mapping[str, Any] | None:
         """The gradients, or None if the backward raises."""
         return _pulled(*self._run(guess)[1:])
+
+    def backward_failure(self, guess: Guess) -> Failure | None:
+        _, outputs, pullback = self._run(guess)
+        try:
+            pullback([np.ones_like(y) for y in outputs])
+        except Exception as error:
+            return Failure(guess, error, Stage.BACKWARD)
+        return None
 
     def gives_gradient(self, guess: Guess, name: str) -> bool:
         pulled = self.pulled(guess)

@@ -45,6 +45,7 @@ class Gradients:
     missing: Mapping[str, Array]  # the float arrays that move the output, and got none
     is_loss: bool  # its output is one number, or its backward takes no dy
     takes_upstream: bool = True
+    tables: Collection[str] = ()  # what the constructor works out, in a layer that learns nothing
     takes_one_argument: bool = False  # it is a derivative, which is by one argument by its nature
 
 
@@ -89,6 +90,8 @@ def promoted(guess: Guess, fitness: Callable[[Guess, str], int]) -> Guess:
 def _excuse(name: str, guess: Guess, gradients: Gradients) -> str:
     """What it is, if that needs no gradient."""
     if name not in guess.flat:  # the layer holds it
+        if name in gradients.tables:
+            return "a constant table"
         is_mask = name in names.SAYS_MASK and len(np.unique(gradients.missing[name])) == 2
         has_target = any(_is_target(each, gradients) for each in guess.flat)
         is_of_a_loss = has_target and gradients.takes_one_argument

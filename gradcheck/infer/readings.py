@@ -11,7 +11,7 @@ from gradcheck.infer.inputs.guess import Guess, Signs, in_dtype
 from gradcheck.infer.inputs.options import Options
 from gradcheck.infer.omissions import Caveats
 from gradcheck.layers.binding import Binding, Reading
-from gradcheck.model.declarations import Floats
+from gradcheck.model.declarations import Floats, PositiveDefinite
 from gradcheck.model.problem import Gaps
 
 
@@ -39,6 +39,8 @@ def _domain_notes(guess: Guess) -> Iterator[str]:
     for name, x in guess.flat.items():
         if isinstance(x, Signs):
             yield f"Checked for labels of -1 and 1 in {name}."
+        elif isinstance(x, PositiveDefinite) and guess.slot(name).origin != "spec":
+            yield f"Checked for symmetric, positive definite {name}, which seems to be its domain."
         elif (
             isinstance(x, Floats)
             and (x.min, x.max) != (None, None)

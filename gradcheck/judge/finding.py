@@ -26,7 +26,6 @@ class Aside(StrEnum):
     INACCURATE = "the forward loses digits here"
     UNRESOLVED = "rounding hides the gradient"
     NEGLIGIBLE = "the formula differs, but by no more than rounding would"
-    MICROSCOPIC = "the forward has another slope only for steps below its own tolerance"
     OVERFLOW = "the true gradient overflows"
     SINGULAR = "the true gradient is infinite or undefined"
 

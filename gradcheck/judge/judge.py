@@ -113,7 +113,16 @@ class Judge:
         size = sum(x.size for x in (*native.gradients.values(), *outputs))
         budget = 200 * size if screen and size > 200 else math.inf
         gradients = {name: np.asarray(g, float) for name, g in native.gradients.items()}
-        point = Point(layer, example, domains, outputs, gradients, self._patcher, budget)
+        point = Point(
+            layer,
+            example,
+            domains,
+            outputs,
+            gradients,
+            self._patcher,
+            budget,
+            problem.honours_stops,
+        )
         return Oracle(problem.layer, point, native.dtype, screen)
 
     def _contract(self, native: NativeRun, oracle: Oracle, names: list[str]) -> Judgement | None:
@@ -124,7 +133,9 @@ class Judge:
             return Judgement("inconclusive", example, aside=Aside.EMPTY_INPUTS)
         if not any(dy.any() for dy in example.dy):
             return Judgement("inconclusive", example, aside=Aside.ZERO_DY)
-        if self.problem.reference and (reason := departure_from_reference(native, oracle)):
+        if self.problem.reference and (
+            reason := departure_from_reference(native, oracle, self.problem.is_surrogate)
+        ):
             return Judgement("wrong", example, reason)
         for name in (name for name in misshapen(native) if name in names):
             reason = (

@@ -9,12 +9,14 @@ from gradcheck.model.vectors import signed
 from gradcheck.oracle.oracle import Oracle
 
 
-def departure_from_reference(native: NativeRun, oracle: Oracle) -> str:
+def departure_from_reference(native: NativeRun, oracle: Oracle, is_surrogate: bool) -> str:
     """Why the two forwards are not the same function; empty if they are."""
     point, precision = oracle.point, oracle.precision
     if not point.fits(native.outputs):
         shapes = [", ".join(str(y.shape) for y in ys) for ys in (native.outputs, point.outputs)]
         return f"the forward's output has shape {shapes[0]}, but the reference's has {shapes[1]}"
+    if is_surrogate:  # which is another function on purpose
+        return ""
     difference = point.weigh(y - y0 for y, y0 in zip(native.outputs, point.outputs))
 
     def rounding_inputs(seed: int) -> float:

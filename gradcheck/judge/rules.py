@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeAlias
 
+import numpy as np
+
 from gradcheck.judge import ties
 from gradcheck.judge.allowance import (
     beyond_allowance,
@@ -17,7 +19,7 @@ from gradcheck.judge.finding import KINK, SUBGRADIENT, Aside, Finding, set_aside
 from gradcheck.judge.measures import nudged_examples
 from gradcheck.judge.native import try_gradients
 from gradcheck.model import tolerances
-from gradcheck.model.vectors import Direction
+from gradcheck.model.vectors import Direction, signed
 from gradcheck.oracle.oracle import Oracle
 from gradcheck.oracle.slope import NO_CLAIM, NO_SLOPE, Claim, claim_of
 
@@ -85,11 +87,12 @@ def rounded_onto_a_kink(comparison: Comparison) -> Finding | None:
     return None
 
 
-def tiny_step(comparison: Comparison) -> Finding | None:
-    """mpmath's step is too small to wake a solver that has converged, or to leave a guard at 0."""
-    within = min(comparison.excess / tolerances.DWARFS, tolerances.BORNE_OUT * comparison.scale)
-    is_borne_out = comparison.oracle.bears_out(comparison.direction, comparison.claim, within)
-    return set_aside(Aside.MICROSCOPIC) if is_borne_out else None
+def solver(comparison: Comparison) -> Finding | None:
+    """A forward that stops at a tolerance is judged again, by steps of ordinary size."""
+    oracle, direction, claim = comparison.oracle, comparison.direction, comparison.claim
+    if not oracle.turns_to_ordinary_steps(direction, claim, comparison.slope):
+        return None
+    return along(oracle, comparison.rtol, direction, claim)
 
 
 # These apply to the first slope, and again once it is confirmed.
@@ -101,7 +104,7 @@ FIRST_RULES: tuple[VerdictRule, ...] = (
     rounding,
 )
 # These are costly, and apply only to a confirmed mismatch. What they leave is a fault.
-LAST_RULES: tuple[VerdictRule, ...] = (hidden_kink, rounded_onto_a_kink, tiny_step)
+LAST_RULES: tuple[VerdictRule, ...] = (hidden_kink, rounded_onto_a_kink, solver)
 
 
 def along(
@@ -155,9 +158,20 @@ def non_finite(oracle: Oracle, direction: Direction, inward: bool) -> Finding:
     if not oracle.forward_is_accurate or oracle.doubts_its_rules:
         return set_aside(Aside.INACCURATE)
     largest = max(abs(slope.left), abs(slope.right), oracle.point.output_size)
-    if largest * tolerances.DWARFS > oracle.precision.largest:
+    if largest * tolerances.DWARFS > oracle.precision.largest or _explodes(oracle, direction):
         return set_aside(Aside.OVERFLOW)
     return Finding("unstable", math.inf)
+
+
+def _explodes(oracle: Oracle, direction: Direction) -> bool:
+    """Whether these inputs lie so near a pole that the square of the slope overflows.
+
+    The other inputs are moved, since a zero among them may hide the pole.
+    """
+    point = oracle.point
+    others = {k: signed(x.shape, 0) for k, x in point.values.items() if k not in direction}
+    slope = oracle.elsewhere(point.stepped(others), direction)
+    return abs(slope.value) > math.sqrt(max(oracle.precision.largest, float(np.finfo("f4").max)))
 
 
 def _first(rules: Iterable[VerdictRule], comparison: Comparison) -> Finding | None:

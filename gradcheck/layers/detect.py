@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradcheck.errors import UsageError
-from gradcheck.layers.binding import Library
+from gradcheck.layers.binding import Code, Library
 from gradcheck.layers.wrappers.complex import real_parts
 from gradcheck.model.dtypes import is_complex
 from gradcheck.model.flat import flat_outputs
@@ -23,7 +23,10 @@ PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax"}
 def library_for(forward: Any, inputs: Inputs, framework: str | None) -> Library:
     """The library that is named, or else the one that the forward or its inputs show."""
     if framework is None:
-        framework = next(filter(None, map(maker_of, (forward, *_values(inputs)))), "numpy")
+        is_module = callable(forward) and not hasattr(forward, "backward")  # as equinox's are
+        held = _values(getattr(forward, "__dict__", {})) if is_module else ()
+        shown = (forward, *_values(inputs), *held)
+        framework = next(filter(None, map(maker_of, shown)), "numpy")
     if framework not in HOMES:
         raise UsageError(f"framework={framework!r} is unknown. Choose from: {', '.join(HOMES)}.")
     if framework != "numpy" and find_spec(framework) is None:
@@ -85,3 +88,13 @@ def _values(tree: Any) -> Iterator[Any]:
     for _, _, child in children(tree, ""):
         yield child
         yield from _values(child)
+
+
+def as_tensor_pair(code: Code) -> Code | None:
+    """Two plain functions called with tensors, if their module uses torch."""
+    scope = getattr(code.forward.function, "__globals__", {})
+    uses_torch = any(value is sys.modules.get("torch", ...) for value in scope.values())
+    if code.owner is not None or not uses_torch:
+        return None
+    converted: Code = import_module("gradcheck.layers.torch.pairs").on_arrays(code)
+    return converted

@@ -95,3 +95,10 @@ ELEMENTWISE: dict[str, Rule] = {
     "complex": lambda real, imaginary: real + 1j * imaginary,
     "polygamma": polygamma,
 }
+
+
+def as_cast(x: Any, dtype: Any) -> Any:
+    """A constant is rounded as the cast rounds it. What depends on an input never is."""
+    if isinstance(x, Lifted) and not x.origin.varies:
+        return constant(x.rounded().astype(dtype).astype(x.dtype))
+    return x

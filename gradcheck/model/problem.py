@@ -52,6 +52,8 @@ class Problem:
     mode: Mode = Mode()
     rtol: float = 0.0
     reference: Layer | None = None  # a plain forward, for the oracle to run in place of a kernel
+    is_surrogate: bool = False  # the reference is a smooth function that the backward stands for
+    honours_stops: bool = False  # the gradients that the user's code stops are meant
     max_shapes: int | None = None  # for libraries that compile anew for each shape
     sources: tuple[
         Any, ...

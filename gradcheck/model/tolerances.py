@@ -34,8 +34,8 @@ DIGITS_KEPT = 0.5
 # Left and right slopes further apart than this, relatively, make a kink even in float64 runs.
 CLEAR_KINK = 1e-6
 
-# Steps of ordinary size overrule mpmath's tiny one only if they confirm the backward this closely.
-BORNE_OUT = 1e-9
+# Jumps of up to this share of the output are a solver's tolerance. Larger ones are its function.
+ROUGH = 1e-4
 
 # A difference quotient that grows by this factor as its step shrinks has no limit.
 DIVERGENCE = 1.5

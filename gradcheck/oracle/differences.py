@@ -47,6 +47,7 @@ class Differences(Differentiator):
     def __init__(self, point: Point) -> None:
         super().__init__(point)
         self._at_point: dict[int, Evaluation] = {}
+        self._arithmetics: dict[int, Multiprecision] = {}  # which keep what was frozen
         self._dy: dict[int, list[Any]] = {}
 
     def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
@@ -91,6 +92,7 @@ class Differences(Differentiator):
         """The central difference, with precision raised until float64 has no bit in doubt."""
         for depth in (WORD, 6 * WORD, 34 * WORD):
             bits = self._bits(self._step_bits, self.point.output_size) + depth
+            self._base(bits)
             above, below = (
                 self._evaluate(towards, self._step_bits, bits)
                 for towards in (direction, negated(direction))
@@ -104,6 +106,7 @@ class Differences(Differentiator):
     def exact_gradients(self) -> tuple[dict[str, Array], np.dtype[Any] | None]:
         """What the backward's formula gives with no rounding, and the dtype it rounds through."""
         arithmetic = self._arithmetic(self._bits(self._step_bits, self.point.output_size))
+        arithmetic = Multiprecision(arithmetic.bits)  # the backward freezes values of its own
         gradients, seen = self.point.pull_back_lifted(arithmetic)
         return {
             name: np.zeros_like(x)
@@ -135,9 +138,7 @@ class Differences(Differentiator):
         both_sides: bool,
         right: Slope | None = None,
     ) -> Slope:
-        if bits not in self._at_point:
-            self._at_point[bits] = self._evaluate({}, 0, bits)
-        base = self._at_point[bits]
+        base = self._base(bits)
 
         def side(sign: int) -> Slope:
             moved = self._evaluate(direction if sign > 0 else negated(direction), step_bits, bits)
@@ -152,12 +153,17 @@ class Differences(Differentiator):
         split_ties = max(left.split_ties or 0, right.split_ties or 0)
         return replace(right, left=left.left, split_ties=split_ties)
 
+    def _base(self, bits: int) -> Evaluation:
+        if bits not in self._at_point:
+            self._at_point[bits] = self._evaluate({}, 0, bits)
+        return self._at_point[bits]
+
     def _evaluate(self, direction: Direction, step_bits: int, bits: int) -> Evaluation:
         arithmetic = self._arithmetic(bits)
         evaluation, outputs = self._run(arithmetic, direction, step_bits)
         if not direction:
             self.outputs = [arithmetic.lower(y) for y in outputs]
-            self.coarsest = evaluation.seen.coarsest
+            self.seen = evaluation.seen
         return evaluation
 
     @_collector_paused()
@@ -174,4 +180,4 @@ class Differences(Differentiator):
         size = sum(x.size for x in (*self.point.values.values(), *self.point.outputs))
         if size > MAX_SIZE:
             raise Leak(f"{size:,} inputs and outputs are past mpmath's limit of {MAX_SIZE:,}")
-        return Multiprecision(bits)
+        return self._arithmetics.setdefault(bits, Multiprecision(bits))

@@ -16,8 +16,9 @@ from gradcheck.model.layer import Array, Layer
 from gradcheck.model.tolerances import precision_of
 from gradcheck.model.vectors import Direction
 from gradcheck.oracle.differences import Differences
+from gradcheck.oracle.jumps import jump_in_count, jump_in_values
 from gradcheck.oracle.point import Differentiator, Point, Pole
-from gradcheck.oracle.richardson import Richardson
+from gradcheck.oracle.richardson import OrdinarySteps, Richardson
 from gradcheck.oracle.screen import Screen
 from gradcheck.oracle.slope import NO_CLAIM, NO_SLOPE, Claim, Slope
 from gradcheck.precise import Leak, OverBudget
@@ -46,6 +47,8 @@ class Oracle:
         self.is_random = False  # two native runs differed
         self.leak = ""  # why the forward cannot run in mpmath
         self.defeats_screen = False
+        self.is_solver = False  # it stops at a tolerance, or branches its way to an answer
+        self.stopped_at = self.honoured = ""  # see `Observations`
         self.doubts_its_rules = False  # the precise run computed something else
         self._screen = Screen(point) if screen else None
         self._mpmath: Differences | None = Differences(point)
@@ -113,9 +116,29 @@ class Oracle:
                 return Differences(self.point.at(example)).noisy_slope(direction, claim, size, seed)
         return self.elsewhere(example, direction, claim)
 
-    def bears_out(self, direction: Direction, claim: Claim, within: float) -> bool:
-        """Whether ordinary steps find the slope claimed, where mpmath's tiny one did not."""
-        return bool(self._mpmath) and self._richardson.bears_out(direction, claim, within)
+    def turns_to_ordinary_steps(self, direction: Direction, claim: Claim, tiny: Slope) -> bool:
+        """Whether the forward proves to be a solver, whose slope under `tiny` steps is an artefact.
+
+        If so, ordinary steps give all further slopes, at the accuracy that the forward really has.
+        """
+        if self.is_solver:
+            return False
+        ordinary, scale = OrdinarySteps(self.point), max(claim.size, abs(tiny.value))
+        wide = ordinary.slope(direction, claim)
+        wide = wide if wide.is_finite else ordinary.slope(direction, claim, inward=True)
+        scale = max(scale, abs(wide.value))
+        is_artefact = tiny.distance(wide.value) > tolerances.DWARFS * (wide.error + tiny.error)
+        is_artefact &= wide.error < tolerances.ROUGH * scale
+        # The mismatch that a solver's tolerance leaves is small, so a gross one needs no search.
+        if is_artefact or tiny.miss(claim.value) < tolerances.BLIND * scale:
+            jump = (jump_in_count if self._mpmath else jump_in_values)(self.point, direction)
+            floor = self.precision.stability * self.point.output_size
+            is_rough = floor < jump < tolerances.ROUGH * self.point.output_size
+            ordinary.roughness = tolerances.MARGIN * jump * is_rough
+        if is_artefact or ordinary.roughness:
+            self._mpmath, self._screen, self._richardson = None, None, ordinary
+            self.is_solver, self.formula = True, Formula()
+        return self.is_solver
 
     @cached_property
     def formula(self) -> Formula:
@@ -139,7 +162,9 @@ class Oracle:
 
     def _note(self, method: Differentiator) -> None:
         self._noted = method
-        self.precision = max(self.precision, precision_of(coarsest([method.coarsest])))
+        self.stopped_at = self.stopped_at or method.seen.stopped_at
+        self.honoured = self.honoured or method.seen.honoured
+        self.precision = max(self.precision, precision_of(coarsest([method.seen.coarsest])))
         self.forward_error = self._error_beside(method.outputs)
         if not self.forward_is_accurate and (
             again := self.point.nearby_outputs(self.point.example)

@@ -37,6 +37,7 @@ class Point:
     gradients: Mapping[str, Array]  # of the native run
     patcher: Patcher
     budget: float = math.inf  # the numbers that one run in mpmath may compute
+    honours_stops: bool = False  # whether the gradients that the user's code stops are meant
 
     @cached_property
     def dy(self) -> list[Array]:
@@ -134,7 +135,7 @@ class Point:
     def _interpret(self, arithmetic: Arithmetic, body: Callable[[], T]) -> tuple[T, Observations]:
         try:
             budget = self.budget if isinstance(arithmetic, Multiprecision) else math.inf
-            return self.patcher.run(arithmetic, body, self._rehearse, budget)
+            return self.patcher.run(arithmetic, body, self._rehearse, budget, self.honours_stops)
         except Leak:
             raise
         except (np.linalg.LinAlgError, ZeroDivisionError) as failure:
@@ -158,7 +159,7 @@ class Differentiator(ABC):
     def __init__(self, point: Point) -> None:
         self.point = point
         self.outputs = point.outputs  # as this method sees them, once it has run
-        self.coarsest: np.dtype[Any] | None = None  # the forward rounds through this
+        self.seen = Observations()  # in its run of the forward
 
     @abstractmethod
     def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:

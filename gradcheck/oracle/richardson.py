@@ -63,9 +63,10 @@ class Richardson(Differentiator):
         else:
             self._example = wide
         self.outputs = [np.asarray(y, float) for y in outputs]
-        self.coarsest = coarsest(map(_apparent_dtype, outputs))
+        self.seen.coarsest = coarsest(map(_apparent_dtype, outputs))
         steps = (self._example.inputs[name].dtype for name in point.domains)
-        self._epsilon = epsilon(coarsest([self.coarsest, *steps]))
+        self.roughness = 0.0  # the forward's own error in <dy, forward>, beyond its rounding
+        self._epsilon = epsilon(coarsest([self.seen.coarsest, *steps]))
 
     def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
         if inward:
@@ -90,28 +91,20 @@ class Richardson(Differentiator):
                 break
         return _best([level for level in converged if level.reach <= tolerances.NEAR])
 
-    def bears_out(self, direction: Direction, claim: Claim, within: float) -> bool:
-        """Whether steps of ordinary size see a smooth function with the slope claimed."""
-        for central, gap, noise, reach in self._levels(direction, claim):
-            miss = abs(central.value - claim.value) - tolerances.MARGIN * central.error
-            if noise > within or (reach <= tolerances.NEAR and miss > within):
-                break
-            if reach <= tolerances.NEAR and central.error <= within:
-                return abs(gap.value) <= tolerances.CLEAR_KINK * claim.size + gap.error
-        return False
-
-    def _levels(self, direction: Direction, claim: Claim) -> Iterator[Level]:
+    def _levels(self, direction: Direction, claim: Claim, inward: bool = False) -> Iterator[Level]:
         values = self.point.values
         longest = max(np.abs(v).max() for v in direction.values())
         extent = max(np.abs(values[k]).max(initial=0, where=v != 0) for k, v in direction.items())
         reach = max(
             np.abs(values[k][v != 0] / v[v != 0]).max(initial=0) for k, v in direction.items()
         )
-        rounding = self._epsilon * (self.point.output_size + claim.size * reach)
+        rounding = self._epsilon * (self.point.output_size + claim.size * reach) + self.roughness
         first = 2.0 ** (math.frexp(max(extent, 1) / longest)[1] - 4)
-        centrals, gaps, has_moved = Extrapolation((2, 4, 6)), Extrapolation((1, 2, 3, 5)), False
+        centrals = Extrapolation((1, 2, 3, 4) if inward else (2, 4, 6))
+        gaps, has_moved = Extrapolation((1, 2, 3, 5)), False
         for step in first * 0.5 ** np.arange(HALVINGS):
-            above, below = self._change(direction, step), self._change(direction, -step)
+            above = self._change(direction, step)
+            below = above and -above if inward else self._change(direction, -step)
             if above is None or below is None:
                 centrals, gaps = Extrapolation(centrals.powers), Extrapolation(gaps.powers)
                 continue
@@ -174,3 +167,22 @@ def _apparent_dtype(output: Array) -> np.dtype[Any]:
         is_round = (output == output.astype(np.float16)).all()
         return output.dtype if is_round else np.dtype(np.float32)
     return output.dtype
+
+
+class OrdinarySteps(Richardson):
+    """For a forward that is smooth only to steps of ordinary size, as a solver is."""
+
+    def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
+        best = NO_SLOPE
+        for central, gap, _, reach in self._levels(direction, claim, inward):
+            if reach > tolerances.NEAR:
+                continue
+            scale = max(claim.size, abs(central.value))
+            is_smooth = (
+                abs(gap.value) <= tolerances.CLEAR_KINK * scale + tolerances.MARGIN * gap.error
+            )
+            if is_smooth and not (best.is_finite and best.error < central.error + gap.error):
+                best = Slope(central.value, central.value, central.error + gap.error)
+            if reach * tolerances.DWARFS < tolerances.NEAR and math.isfinite(gap.error):
+                break
+        return best

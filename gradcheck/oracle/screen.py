@@ -36,5 +36,5 @@ class Screen(Differentiator):
         arithmetic = Dual()
         outputs, seen = self.point.run_lifted(arithmetic, direction)
         self.outputs = [arithmetic.lower(y) for y in outputs]
-        self.coarsest = seen.coarsest
+        self.seen = seen
         return [arithmetic.tangent(y) for y in outputs], seen.split_ties

@@ -45,6 +45,10 @@ class Arithmetic(ABC):
             return x.data
         return self.encode(x.__array__())
 
+    @abstractmethod
+    def frozen(self, x: Lifted) -> Lifted:
+        """The same values, with no slope."""
+
     def combine(self, ufunc: np.ufunc, operands: list[Array]) -> Any:
         """Add, subtract or negate, which NumPy can do on the data as it is."""
         return ufunc(*operands)

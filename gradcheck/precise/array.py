@@ -14,6 +14,7 @@ from gradcheck.precise import bytecode
 from gradcheck.precise.table import OPERATIONS, Rule, call, name_of
 from gradcheck.precise.watch import (
     active,
+    is_stop_honoured,
     leak,
     note_precision,
     note_replaced,
@@ -307,3 +308,11 @@ def _on_constants(
 def is_precise(values: Iterable[Any]) -> bool:
     """Whether these are the values of a precise run."""
     return any(isinstance(value, Lifted) for value in values)
+
+
+def stopped(value: Any, by_library: str = "", line: str = "") -> Any:
+    """A value whose gradient the code stops. It keeps its slope, unless the stop is meant."""
+    varies = isinstance(value, Lifted) and value.origin.varies
+    return (
+        value.arithmetic.frozen(value) if varies and is_stop_honoured(by_library, line) else value
+    )

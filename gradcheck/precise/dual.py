@@ -13,7 +13,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from gradcheck.model.layer import Array
 from gradcheck.precise.arithmetic import Arithmetic
-from gradcheck.precise.array import FLOAT64, Lifted, operand
+from gradcheck.precise.array import FLOAT64, Lifted, LiftedArray, Origin, operand
 from gradcheck.precise.smooth import FUNCTIONS, native
 from gradcheck.precise.table import Rule
 from gradcheck.precise.watch import next_step, observations, unsupported
@@ -37,6 +37,9 @@ class Dual(Arithmetic):
     def tangent(self, x: Any) -> Array:
         x = operand(x)
         return np.array(self.adopt(x).imag) if isinstance(x, Lifted) else np.zeros(x.shape)
+
+    def frozen(self, x: Lifted) -> Lifted:
+        return LiftedArray(x.data.real.astype(COMPLEX), x.dtype, self, Origin(varies=True))
 
     def encode(self, values: Array) -> Array:
         if values.dtype is FLOAT64:

@@ -13,10 +13,10 @@ from mpmath import libmp
 from gradcheck.model.layer import Array
 from gradcheck.precise import fixedpoint
 from gradcheck.precise.arithmetic import Arithmetic
-from gradcheck.precise.array import FLOAT64, Lifted, operand
+from gradcheck.precise.array import FLOAT64, Lifted, LiftedArray, Origin, operand
 from gradcheck.precise.smooth import FUNCTIONS, native
 from gradcheck.precise.table import Rule
-from gradcheck.precise.watch import observations
+from gradcheck.precise.watch import next_stop, observations, unsupported
 
 # MPFR computes these two to five times as fast as mpmath does, conversions included.
 QUICKER_IN_MPFR = {
@@ -30,6 +30,8 @@ class Multiprecision(Arithmetic):
 
     def __init__(self, bits: int) -> None:
         self.bits = bits
+        # What was frozen in the run at the point. A run beside the point is given the same.
+        self.tape: dict[int, Array] = {}
         self.context = _context(bits, threading.get_ident())
 
     def __eq__(self, other: object) -> bool:
@@ -42,6 +44,12 @@ class Multiprecision(Arithmetic):
         """The mpmath numbers of a lifted array, a native array or a number."""
         x = operand(x)
         return x.data.copy() if isinstance(x, Lifted) else self.encode(x)
+
+    def frozen(self, x: Lifted) -> Lifted:
+        data = self.tape.setdefault(next_stop(), x.data.copy())
+        if data.shape != x.data.shape:
+            raise unsupported("a stopped gradient in a branch that the least step changes")
+        return LiftedArray(data.copy(), x.dtype, self, Origin(varies=True))
 
     def encode(self, values: Array) -> Array:
         if values.dtype.kind in "cO":

@@ -37,6 +37,7 @@ class Patcher:
         body: Callable[[], T],
         rehearsal: Callable[[], object],
         budget: float = math.inf,
+        honours_stops: bool = False,
     ) -> tuple[T, Observations]:
         """Call `body`, which lifts its inputs and calls the layer, until it runs without a leak.
 
@@ -45,7 +46,7 @@ class Patcher:
         numbers.
         """
         while True:
-            run = PreciseRun(arithmetic, sys._getframe(), budget)
+            run = PreciseRun(arithmetic, sys._getframe(), budget, honours_stops=honours_stops)
             try:
                 result = self._attempt(run, body)
             except Exception:

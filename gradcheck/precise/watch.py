@@ -1,6 +1,7 @@
 """The precise run in progress, and what is noticed during it: leaks, narrow dtypes and ties."""
 
 import functools
+import os
 import sys
 import sysconfig
 import weakref
@@ -35,6 +36,9 @@ class OverBudget(Leak):
 @dataclass(slots=True)
 class Observations:
     coarsest: np.dtype[Any] | None = None  # of the dtypes below float64 that held a lifted value
+    comparisons: int = 0  # operations that compare values; a loop's count changes with its input
+    stopped_at: str = ""  # the first line at which the user's code stops a gradient
+    honoured: str = ""  # a gradient that was stopped on purpose, and so held constant
     ties: int = 0  # pairs of compared values that were exactly equal
     split_ties: int = 0  # pairs with equal values but different tangents
 
@@ -47,7 +51,9 @@ class PreciseRun:
     observations: Observations = field(default_factory=Observations)
     leak: Leak | None = None  # the first, kept in case the user's code swallows it
     leak_stack: list[FrameType] = field(default_factory=list)
+    honours_stops: bool = False  # whether those in the user's code are meant
     steps: int = 0
+    stops: int = 0
     replaced: Callable[[], Any] | None = None  # a weak reference; see `note_replaced`
 
 
@@ -67,12 +73,12 @@ def observations() -> Observations:
 
 def leak(cause: str, kind: type[Leak] = Leak) -> Leak:
     """The exception to raise for a leak, which the active run also remembers."""
-    stack = _stack()
-    line = _user_line(stack)
+    frames = stack()
+    line = _user_line(frames)
     error = kind(f"{cause} at {line}" if line else cause)
     run = RUN.get()
     if run and run.leak is None:
-        run.leak, run.leak_stack = error, stack
+        run.leak, run.leak_stack = error, frames
     return error
 
 
@@ -87,6 +93,20 @@ def note_work(numbers: int) -> None:
             raise leak("the precise run would take too long", OverBudget)
 
 
+def is_stop_honoured(by_library: str, line: str = "") -> bool:
+    """Note a stopped gradient. It is meant if a library stopped it, or if the user says so."""
+    run, line = RUN.get(), line or _user_line(stack())
+    if run is None:
+        return False
+    if by_library or run.honours_stops:
+        run.observations.honoured = (
+            run.observations.honoured or by_library or os.path.basename(line)
+        )
+        return True
+    run.observations.stopped_at = run.observations.stopped_at or line
+    return False
+
+
 def note_replaced(array: Any) -> None:
     """A lifted array has taken the place of this native one, which nothing else may still hold."""
     if run := RUN.get():
@@ -99,6 +119,13 @@ def require_no_alias() -> None:
         is_alive, run.replaced = run.replaced() is not None, None
         if is_alive:
             raise leak("a native array with two names was updated in place")
+
+
+def next_stop() -> int:
+    """Count a gradient that the active run holds constant."""
+    if run := RUN.get():
+        run.stops += 1
+    return run.stops if run else 0
 
 
 def next_step() -> int:
@@ -135,7 +162,7 @@ def _is_user_module(name: str, file: str | None) -> bool:
     return package not in LIBRARIES or name.startswith("gradcheck.reference")
 
 
-def _stack() -> list[FrameType]:
+def stack() -> list[FrameType]:
     """The frames inside the active run, innermost first."""
     frames, run = [], RUN.get()
     frame = sys._getframe().f_back

@@ -14,17 +14,22 @@ LARGEST = 1e8  # larger numbers stand for infinity, as the -1e9 of a mask does
 
 def numbers_in(*targets: Any) -> list[float]:
     """Distinct positive magnitudes, from the targets and what they use of their own packages."""
+    numbers = {abs(part) for part in parts_of(*targets) if type(part) in (int, float)}
+    return sorted(number for number in numbers if 0 < number <= LARGEST)
+
+
+def parts_of(*targets: Any) -> Iterator[Any]:
+    """The targets, and the functions, classes and constants that they use."""
     packages = {package_of(target) for target in targets} - {"builtins"}
-    pending, numbers = list(targets), []
+    pending = list(targets)
     seen: set[int] = set()
     while pending and len(seen) < MOST_OBJECTS:
         item = pending.pop(0)
-        if type(item) in (int, float):
-            numbers.append(abs(item))
-        elif id(item) not in seen:
-            seen.add(id(item))
-            pending += _parts(item, packages)
-    return sorted({number for number in numbers if 0 < number <= LARGEST})
+        if id(item) not in seen:
+            yield item
+            if type(item) not in (int, float):
+                seen.add(id(item))
+                pending += _parts(item, packages)
 
 
 def _parts(item: Any, packages: set[str]) -> Iterator[Any]:

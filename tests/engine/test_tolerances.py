@@ -45,7 +45,7 @@ NEEDS = {
     "NEGLIGIBLE": (1, cut_tail(3), "wrong"),
     "DIGITS_KEPT": (0, _ZOO["spread"], "unstable"),
     "CLEAR_KINK": (10, dead_zone(1e-3), "wrong"),
-    "BORNE_OUT": (0, dead_zone(1e-12), "pass"),
+    "ROUGH": (0, dead_zone(1e-12), "pass"),
     "DIVERGENCE": (math.inf, _ROOT, "pass"),
     "NEAR": (0, dead_zone(1e-12), "pass"),
     "ENOUGH": (0, offset(compiled), "inconclusive"),

@@ -73,9 +73,13 @@ class _Meanings:
             return True
         if isinstance(default, bool):
             return not default and name in names.DERIVATIVE_FLAG and self.backward == self.forward
-        # A loss with `dout=1` expects to end the graph.
+        # A loss with a target and `dout=1` expects to end the graph.
         is_scalar = all(np.size(part) == 1 for part in flat_outputs(self.result).values())
-        return name in names.UPSTREAM and (default is None or default == 1) and not is_scalar
+        return (
+            name in names.UPSTREAM
+            and (default is None or default == 1)
+            and not (is_scalar and self.targets)
+        )
 
     def choices(self, name: str) -> list[Choice]:
         if kind := self.stated.get(name):
@@ -172,6 +176,7 @@ def _with_objectives(
         if target is None:
             # With weights and no dy, it may well be descending some cost of its own.
             is_local = bool(guess.named("data")) and not guess.named("weight", "length")
+            is_local |= [*map(np.shape, run.inputs.values())] == shapes and guess.code.owner is None
             is_misshapen_loss = guess.code.loss_position is not None and not is_elementwise
             yield replace(call, certain=call.certain and is_local and not is_misshapen_loss)
         if target is not None or not is_elementwise:

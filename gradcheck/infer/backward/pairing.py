@@ -125,6 +125,8 @@ class Pairing:
     def _offered_for(self, name: str) -> list[Path]:
         """What it returns is what the layer before it gets, whatever it keeps besides."""
         may_be_kept = name in self.probe.places or not self.returned
+        if name in self.probe.tables and len(self.returned) == 1:
+            return [path for path in self._free() if path[0] != "returned"]
         return [path for path in self._free() if may_be_kept or path[0] == "returned"]
 
     def _fits(self, name: str, path: Path) -> bool:

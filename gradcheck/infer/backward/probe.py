@@ -52,6 +52,7 @@ class Probe:
         self.places: dict[str, tuple[Path, ...]] = {}  # where the object holds each array
         self.held: list[str] = []  # those that are no input, and that the output depends on
         self.lasting: set[Path] = set()  # the places of all arrays that a forward leaves alone
+        self.tables: set[str] = set()  # the held arrays that are worked out, not drawn or filled
         self.holds_float32 = False
         self._moved: dict[tuple[str, float], Instance] = {}
         if guess.code.owner is not None:
@@ -132,6 +133,7 @@ class Probe:
             self.places[name] = (*self.places.get(name, ()), *paths)
             if name not in self.values:
                 self.held.append(name)
+                self.tables |= {name} if 2 < len(np.unique(value)) < value.size else set()
                 self.holds_float32 |= value.dtype == np.float32
                 # Shifted, since zeros or ones would hide what the other arrays do.
                 self.values[name] = np.asarray(

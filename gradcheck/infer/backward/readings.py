@@ -17,6 +17,7 @@ from gradcheck.infer.inputs.options import Options
 from gradcheck.infer.omissions import Caveats, Gradients, omissions, promoted
 from gradcheck.infer.readings import reading_of
 from gradcheck.layers.binding import Code, Reading
+from gradcheck.layers.detect import as_tensor_pair
 
 # From a backward, these more often mean that it lacks some setup, or was misread.
 SIGNS_OF_MISUSE = (AssertionError, AttributeError, KeyError, NotImplementedError, TypeError)
@@ -25,7 +26,10 @@ SIGNS_OF_A_WRONG_SHAPE = (IndexError, ValueError)
 
 def numpy_readings(code: Code, given: Given) -> list[Reading]:
     guesser = Guesser(code, given, numpy_forward)
-    if (best := BackwardSearch(guesser).run()) is None:
+    best = BackwardSearch(guesser).run()
+    if best is None and (pair := as_tensor_pair(code)):
+        best = BackwardSearch(Guesser(pair, given, numpy_forward)).run()
+    if best is None:
         return [_raising_backward(guesser.furthest_failure, given)]
     fit, guess = best.fit, best.guess
     if doubt := doubts.obstacle(fit, given):
@@ -86,6 +90,7 @@ def _caveats(
         {name: probe.values[name] for name in idle if fit.depends_on(name)},
         is_loss=not takes_upstream or all(dy.size == 1 for dy in fit.dy),
         takes_upstream=takes_upstream,
+        tables=probe.tables if code.builders and not fit.layer.held else (),
         takes_one_argument=is_derivative
         and list(fit.layer.gradients) == fit.guess.named("data")[:1],
     )

@@ -1,6 +1,7 @@
 """The search for inputs that a layer runs on, and for the reading of it that fits best."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from gradcheck.infer.backward.follow_ups import completed
 from gradcheck.infer.inputs.axes import is_square, untied
 from gradcheck.infer.inputs.guess import Guess, Role, Slot
 from gradcheck.infer.inputs.guessing import Guesser
+from gradcheck.infer.inputs.misreadings import as_vectors
 from gradcheck.layers import names
 from gradcheck.model.declarations import Floats
 
@@ -24,6 +26,20 @@ class Candidate:
     guess: Guess  # with named axes of unequal length
     tied: Guess  # as it was first tried
     is_accident: bool  # it may have run only because all axes were equally long
+
+    @cached_property
+    def invites_a_batch(self) -> bool:
+        """Whether the layer shows that it is written for a batch, though its backward raises on one.
+
+        It sums a parameter's gradient over the batch, or has none and still tells the rows apart.
+        """
+        fit, layout = self.fit, _dims(self.tied, "data")[:1]
+        is_batch = any(len(dims) == 2 and "1" not in dims for dims in layout)
+        if fit.guess is self.guess or not (is_batch and fit.layer.call.certain):
+            return False
+        if parameters := {*fit.probe.held, *self.tied.named("weight")}:
+            return bool(parameters & fit.right)
+        return not fit.misshapen and as_vectors(self.guess) is None
 
     @property
     def is_binding(self) -> bool:
@@ -85,6 +101,11 @@ class BackwardSearch:
 
         named = untied(tied.guess, holds_up)
         found = try_fit(named, self.guesser.given)
+        if found is None and (vectors := as_vectors(named)):
+            found = try_fit(vectors, self.guesser.given)
+            if found and found.agrees:
+                return Candidate(found, vectors, tied.guess, is_accident=False)
+            found = None
         is_accident = found is None or is_square(named, tied.guess)
         return Candidate(found or tied, named, tied.guess, is_accident)
 
@@ -95,6 +116,8 @@ class BackwardSearch:
         if max(guess.sizes.values(), default=0) > max(best.tied.sizes.values(), default=0) > 2:
             return False  # the longer lengths are for layers that refuse the short
         layout, settled = _dims(guess, "data")[:1], _dims(best.tied, "data")[:1]
+        if best.invites_a_batch and any(len(dims) < 2 or "1" in dims for dims in layout):
+            return False
         if not best.is_binding or layout == settled:
             return True
         # But gradients of the wrong shape may only show that it takes one sample at a time.
@@ -103,8 +126,12 @@ class BackwardSearch:
         takes_vector = any(
             shape not in batches + [dy.shape for dy in best.fit.dy] for shape in best.fit.misshapen
         )
+        takes_vector |= any(dims[1:] == ("1",) for dims in settled)  # for which a column stood
         is_sample = any(dims[1:] == ("1",) or (takes_vector and len(dims) == 1) for dims in layout)
-        return bool(best.fit.misshapen) and is_sample
+        # Or that the forward broadcast our data up to the rank that it is meant for.
+        ranks = {len(shape) for shape in best.fit.misshapen}
+        is_raised = any(len(a) in ranks and len(a) > len(b) for a, b in zip(layout, settled))
+        return bool(best.fit.misshapen) and (is_sample or is_raised)
 
 
 def _may_be_an_option(slot: Slot) -> bool:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import TypeAlias
@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gradcheck.infer.inputs.guess import Guess, OutsideDomain, Signs, runs, same
-from gradcheck.model.declarations import Floats, OneHot, Simplex
+from gradcheck.model.declarations import Floats, OneHot, PositiveDefinite, Simplex
 
 MODEST = (-5.0, 5.0)
 EDGES = (-math.inf, -1.0, 0.0, 1.0, math.inf)  # where the domains of the usual functions end
@@ -24,9 +24,20 @@ ABOUT_SHAPES = re.compile(r"shape|broadcast|unpack|dim|axis|size|align|\dD", re.
 def domains(guess: Guess) -> Iterator[Guess]:
     """The guess on the widest domain that its forward works on.
 
-    Being right on a narrower one would clear nothing, so none is offered. The exception is a loss
-    of probabilities, which may count on rows that sum to one.
+    Being right on a narrower one would clear nothing, so none is offered. The exceptions are a loss
+    of probabilities, which may count on rows that sum to one, and a function of a symmetric matrix.
     """
+    try:
+        yield from _ranges(guess)
+    except Exception:
+        if not (matrices := list(filter(runs, _as_positive_definite(guess)))):
+            raise
+        yield from matrices
+    else:
+        yield from _as_positive_definite(guess, _reads_one_triangle)
+
+
+def _ranges(guess: Guess) -> Iterator[Guess]:
     is_loss = bool(guess.named("target")) and not guess.named("weight")
     failure = None
     try:
@@ -130,6 +141,23 @@ def _free_data(guess: Guess) -> list[tuple[str, Floats]]:
 def _within(guess: Guess, low: float, high: float) -> Guess:
     least, most = (end if math.isfinite(end) else None for end in (low, high))
     return guess.having({name: replace(x, min=least, max=most) for name, x in _free_data(guess)})
+
+
+def _as_positive_definite(
+    guess: Guess, is_wanted: Callable[[Guess, str], bool] = lambda guess, name: True
+) -> Iterator[Guess]:
+    for name, x in _free_data(guess):
+        if len(x.dims) == 2 and not any(map(str.isdigit, x.dims)) and is_wanted(guess, name):
+            yield guess.having({name: PositiveDefinite(x.dims)})
+
+
+def _reads_one_triangle(guess: Guess, name: str) -> bool:
+    """As `eigh` does, which takes the other triangle for its mirror image."""
+    x = guess.sample()[name]
+    with suppress(Exception):
+        halves = (guess.having({name: half(x)}).outputs() for half in (np.tril, np.triu))
+        return sum(same(each, guess.outputs()) for each in halves) == 1
+    return False
 
 
 def _on_simplex(guess: Guess) -> Guess:

@@ -1,5 +1,7 @@
 """Why no guess worked, and what to tell the user."""
 
+import functools
+import re
 import traceback
 from dataclasses import dataclass, replace
 from enum import IntEnum, auto
@@ -10,9 +12,10 @@ import numpy as np
 from gradcheck.errors import Unjudgeable
 from gradcheck.infer.inputs import paste
 from gradcheck.infer.inputs.children import given_stand_ins
-from gradcheck.infer.inputs.guess import OUR_AXIS, Guess, with_terms
+from gradcheck.infer.inputs.guess import OMIT, OUR_AXIS, Guess, with_terms
 from gradcheck.layers.binding import Binding
 from gradcheck.model.layer import BuildFailed
+from gradcheck.precise.watch import is_user_code
 
 OURS, NUMPY = Path(__file__).parents[2], Path(np.__file__).parent
 
@@ -51,6 +54,28 @@ class Failure:
         return cls(guess, error, Stage.FORWARD)
 
     @property
+    def progress(self) -> tuple[Stage, list[int]]:
+        """The stage, and in a forward the lines that it had come to, from the outermost call in."""
+        lines = [frame.lineno or 0 for frame in self._frames]
+        return self.stage, lines * (self.stage is Stage.FORWARD)
+
+    @functools.cached_property
+    def _frames(self) -> list[traceback.FrameSummary]:
+        """Those of the user's code."""
+        walk = traceback.walk_tb(self.error.__traceback__)
+        theirs = ((frame, line) for frame, line in walk if is_user_code(frame.f_globals))
+        return traceback.StackSummary.extract(theirs, lookup_lines=False)
+
+    @property
+    def _suspects(self) -> list[str]:
+        """The options that we made up, and that the failing line reads."""
+        words = {word for frame in self._frames for word in re.findall(r"\w+", frame.line or "")}
+        made_up = (
+            s for s in self.guess.slots.values() if s.origin == "guess" and s.default is OMIT
+        )
+        return [s.name for s in made_up if s.role in ("option", "length") and s.name in words]
+
+    @property
     def tried(self) -> Guess:
         """The guess, with the lengths that it was tried at in place of its axes."""
 
@@ -59,11 +84,11 @@ class Failure:
 
         return replace(self.guess, values=with_terms(dict(self.guess.values), with_lengths))
 
-    def refusal(self) -> Unjudgeable:
+    def refusal(self, *blanks: str) -> Unjudgeable:
         """With a Spec that asks for what is unknown. For a class, the rest is inferred again."""
         guess = self.tried
         unknown = [name for name, slot in guess.slots.items() if slot.role == "unknown"]
-        unknown += given_stand_ins(guess)
+        unknown = [*blanks] or [*unknown, *given_stand_ins(guess)] or self._suspects[-1:]
         inputs = guess.having(dict.fromkeys(unknown, ...)).tree
         if unknown and guess.code.owner is not None:
             wanted = [

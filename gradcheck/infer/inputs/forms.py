@@ -61,15 +61,16 @@ BY_NAME: list[tuple[Names, Role, Forms]] = [
     (names.LENGTH, "length", (LENGTH,)),
     (names.SHAPE, "length", SHAPES),
 ]
+FLAGS = (1, 0)
 BY_TYPE: list[tuple[type, Role, Forms]] = [
-    (int, "length", (LENGTH,)),
+    (int, "length", (LENGTH, *FLAGS)),
     (float, "option", (0.4,)),
     (bool, "option", (True, False)),
     (tuple, "length", SHAPES),
 ]
 # Options that bend a gradient on purpose, and the value that switches each off.
 NEUTRAL = [(names.DECAY, 0.0), (names.CLIPPING, 1e30), (names.TRUNCATION, 1000)]
-UNKNOWN = (LENGTH, 0.4, *SHAPES[:2], VECTOR, BATCH, "tanh")
+UNKNOWN = (LENGTH, 0.4, *SHAPES[:2], VECTOR, BATCH, "tanh", *FLAGS)
 CLASSIFIES = re.compile(
     r"entrop|nll|likelihood|softmax|bce|focal|logistic|log_?loss|dice|svm|hinge"
 )

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 from gradcheck.errors import UsageError
 from gradcheck.infer.inputs.domains import domains
-from gradcheck.infer.inputs.failure import Failure, Stage
+from gradcheck.infer.inputs.failure import Failure
 from gradcheck.infer.inputs.guess import Given, Guess, Slot, axes_of, with_terms
+from gradcheck.infer.inputs.misreadings import with_converged_defaults
 from gradcheck.infer.inputs.slots import find_slots
 from gradcheck.layers import names
 from gradcheck.layers.binding import Code
@@ -35,11 +36,12 @@ class Guesser:
     given: Given
     forward: Callable[[Guess], list[Array]]
     keys: dict[str, list[str]] = field(default_factory=dict)  # that dicts of settings need
-    failures: dict[Stage, Failure] = field(default_factory=dict)  # the first at each stage
+    failure: Failure | None = None  # the first of those that got furthest
 
     @property
     def furthest_failure(self) -> Failure:
-        return self.failures[max(self.failures)]
+        assert self.failure is not None
+        return self.failure
 
     def successes(
         self, attempt: Callable[[Guess], T], is_wanted: Callable[[Guess], bool] = bool
@@ -47,16 +49,16 @@ class Guesser:
         """What `attempt` gives for each wanted guess that the forward runs on."""
         for guess in filter(is_wanted, self._guesses()):
             try:
-                yield from map(attempt, domains(guess))
+                yield from map(attempt, map(with_converged_defaults, domains(guess)))
             except UsageError:
                 raise
             except Exception as error:
                 failure = Failure.of(guess, error)
                 if self._learn_key(failure.error, guess):
-                    self.failures.clear()
+                    self.failure = None
                     yield from self.successes(attempt, is_wanted)
                     return
-                self.failures.setdefault(failure.stage, failure)
+                self.failure = max(self.failure or failure, failure, key=lambda f: f.progress)
 
     def _guesses(self) -> Iterator[Guess]:
         given = self.given

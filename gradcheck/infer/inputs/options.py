@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gradcheck.infer.inputs.forms import by_name, neutral, words_compared_with
+from gradcheck.infer.inputs.forms import FLAGS, by_name, neutral, words_compared_with
 from gradcheck.infer.inputs.guess import OMIT, Guess, Slot, runs, same
 from gradcheck.judge.branches import Branch
 from gradcheck.judge.coverage import Coverage
@@ -53,7 +53,9 @@ def swept_options(guess: Guess, admits: Callable[[Guess, Slot], bool], reach: Re
     """For each option that we chose, its value and the others that the caller `admits`."""
     options = {}
     for slot in guess.slots.values():
-        if slot.role == "option" and slot.origin == "guess" and not _is_stale_memory(slot, guess):
+        is_flag = type(guess.values[slot.name]) is int and guess.values[slot.name] in FLAGS
+        is_option = slot.role == "option" or is_flag
+        if is_option and slot.origin == "guess" and not _is_stale_memory(slot, guess):
             kept = [current := value_of(slot, guess)]
             compared = [v for v in reach.compared if type(v) is type(current) or current is None]
             compared = [v for v in compared if type(v) in (int, str)]
@@ -119,6 +121,10 @@ def _alternatives(slot: Slot, current: Any, guess: Guess) -> list[Any]:
             return [0.25, 0.6] if current == 0 else [slot.default]
         case int() | float() if key in names.EPSILON:
             return [1e-4]
+        case int() if slot.role != "option":  # a flag, since no length would do
+            return [0, 1, 2]
+        case float() if 0 < current < 1e-3:  # a tolerance or a guard, which must stay small
+            return [current * 10]
         case int() | float() if 0 <= current < 1:
             return [0.25, 0.6]
         case int() | float():

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradcheck.infer.inputs.guess import Lengths
 from gradcheck.layers.binding import Code
-from gradcheck.model.declarations import Floats, Indices, Mask, OneHot, Simplex
+from gradcheck.model.declarations import Floats, Indices, Mask, OneHot, PositiveDefinite, Simplex
 from gradcheck.model.dims import Size, axes_in
 
 
@@ -36,6 +36,8 @@ def text(value: Any) -> str:
             return f'"{repr(value)[1:-1]}"'
         case Simplex():
             return f"simplex({_dims(value)})"
+        case PositiveDefinite():
+            return f"positive_definite({_dims(value)})"
         case Floats():
             ends = [
                 f", {end}={v:g}" for end in ("min", "max") if (v := getattr(value, end)) is not None

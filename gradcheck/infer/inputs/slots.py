@@ -138,7 +138,8 @@ def _slot(need: _Parameter, array_role: Role | None, code: Code, given: Inputs) 
     if need.flows and need.is_required and not need.is_no_array and role != "unknown":
         options += (forms.VECTOR, forms.BATCH)  # the name may mislead
     if role == "length" and (lengths := _lengths(need, options)):
-        return Slot(name, role, (*lengths, *forms.lengths_in(given)))
+        stated = OMIT if need.is_required else default
+        return Slot(name, role, (*lengths, *forms.lengths_in(given)), stated)
     if need.is_required:
         return Slot(name, role, options)
     smaller = (2,) if name in names.WINDOW and type(default) is int else ()

@@ -4,10 +4,13 @@ Every float is lifted, and nominally float64 so that rules add no rounding of th
 and booleans are NumPy's, and random keys stay JAX's.
 """
 
+import itertools
+import os
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
+import jax
 import numpy as np
 from jax.extend import source_info_util
 from jax.extend.core import Literal
@@ -18,6 +21,7 @@ from gradcheck.layers.jax.rules.indexing import scatter
 from gradcheck.model.dtypes import is_inexact
 from gradcheck.model.vectors import widened
 from gradcheck.precise import Lifted, constant
+from gradcheck.precise.array import stopped
 from gradcheck.precise.watch import Leak, Unsupported, note_precision
 
 CALLS = "checkpoint closed_call core_call custom_jvp_call custom_vjp_call jit remat2"
@@ -55,6 +59,8 @@ def _admitted(value: Any, aval: Any) -> Any:
 
 def _apply(equation: Any, operands: list[Any]) -> Sequence[Any]:
     primitive = equation.primitive
+    if primitive.name == "stop_gradient":
+        return [_stopped(equation, operands[0])]
     rule = CONTROL.get(primitive.name)
     has_key = any(_is_key(atom.aval) for atom in equation.invars)
     if has_key and rule is _scatter:
@@ -77,6 +83,15 @@ def _natively(equation: Any, operands: list[Any]) -> Any:
         for x, atom in zip(operands, equation.invars)
     ]
     return equation.primitive.bind(*native, **equation.params)
+
+
+def _stopped(equation: Any, value: Any) -> Any:
+    """JAX's own functions stop only gradients that cancel, such as that of a softmax's shift."""
+    frames = getattr(equation.source_info.traceback, "frames", ())
+    callers = [b for a, b in itertools.pairwise(frames) if a.function_name == "stop_gradient"]
+    is_own = callers and callers[-1].file_name.startswith(os.path.dirname(jax.__file__))
+    line = source_info_util.summarize(equation.source_info).partition(" (")[0].rpartition(":")[0]
+    return value if is_own else stopped(value, line=line)
 
 
 def _user_line(equation: Any) -> str:

@@ -18,9 +18,12 @@ from gradcheck.layers.torch import private
 from gradcheck.layers.torch.operations import Operation, describe
 from gradcheck.layers.torch.rules import ALLOCATIONS, DECOMPOSITIONS, MOVES, RULES, move
 from gradcheck.layers.torch.shadows import Shadows
+from gradcheck.layers.torch.stops import stopper
 from gradcheck.layers.torch.tensors import is_inexact, numpy_dtype, to_tensor
+from gradcheck.precise.array import stopped
 from gradcheck.precise.watch import leak, unsupported
 
+DETACHING = (Tensor.detach, torch.detach, Tensor.data.__get__)  # type: ignore[attr-defined]
 ESCAPES = {"numpy", "tolist", "data_ptr", "__array__", "__dlpack__"}
 cuda = torch.backends.cuda
 FUSED: list[tuple[Callable[[], bool], Callable[[bool], None]]] = [
@@ -76,6 +79,9 @@ class Tracer(private.DispatchMode):
             return self._step_into(op, args, kwargs)
         if operation.outs:
             return self._into(op, operation.outs, args, kwargs)
+        if name == "bernoulli" and not operation.in_place:  # only its kernel draws the same mask
+            chances = self.shadows.read(args[0]).rounded().astype(numpy_dtype(args[0].dtype))
+            return op(torch.empty_like(args[0]).copy_(to_tensor(chances)), *args[1:], **kwargs)
         if name in DECOMPOSITIONS:
             with self:
                 return DECOMPOSITIONS[name](*args, **kwargs)
@@ -89,6 +95,14 @@ class Tracer(private.DispatchMode):
             values = rule(*map(self._read, args), **options)
         else:
             values = move(operation.op, self.shadows.read, args, kwargs)
+        if operation.name == "embedding":
+            values = _with_padding_stopped(values, self.shadows.read(args[1]), *args[2:3])
+        elif not torch.is_grad_enabled() and (who := stopper(is_explicit=False)) is not None:
+            values = (
+                [stopped(v, who) for v in values]
+                if isinstance(values, tuple | list)
+                else stopped(values, who)
+            )
         if operation.in_place:  # the tensor is left alone, as it may be a buffer of the user's
             self.shadows.write(args[0], values)
             return args[0]
@@ -172,7 +186,14 @@ class _EscapeWatch(TorchFunctionMode):
                 return redispatch_function(function, types, tuple(args), kwargs)  # type: ignore[no-untyped-call]
         if getattr(function, "__name__", "") in ESCAPES and args[0] in self.shadows:
             raise leak(f"a tensor left torch through .{function.__name__}()")
-        return function(*args, **(kwargs or {}))
+        result = function(*args, **(kwargs or {}))
+        detaches = function in DETACHING and args[0].requires_grad and args[0] in self.shadows
+        if detaches and (who := stopper(is_explicit=True)) is not None:
+            values = self.shadows.read(result)
+            if (held := stopped(values, who)) is not values:
+                result = result.clone()  # a view would share its values with the original
+                self.shadows.write(result, held)
+        return result
 
 
 @contextmanager
@@ -186,6 +207,12 @@ def _without_fusion() -> Iterator[None]:
     finally:
         for (_, set_), was in zip(FUSED, enabled):
             set_(was)
+
+
+def _with_padding_stopped(rows: Any, indices: Any, padding: int = -1) -> Any:
+    if padding < 0:
+        return rows
+    return np.where((indices == padding)[..., None], stopped(rows, "the row at padding_idx"), rows)
 
 
 def _uncompiled() -> AbstractContextManager[Any]:

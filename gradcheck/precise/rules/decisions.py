@@ -8,7 +8,7 @@ from gradcheck.model.dtypes import limits
 from gradcheck.model.layer import Array
 from gradcheck.precise.array import Lifted, lifted, operand, unpack
 from gradcheck.precise.table import Rule, rule, rules
-from gradcheck.precise.watch import unsupported
+from gradcheck.precise.watch import observations, unsupported
 
 
 def decide(comparison: np.ufunc, model: Lifted, a: Array, b: Array) -> Any:
@@ -18,6 +18,7 @@ def decide(comparison: np.ufunc, model: Lifted, a: Array, b: Array) -> Any:
         if comparison not in (np.equal, np.not_equal):
             raise unsupported("the order of complex numbers")
         return comparison(a, b)
+    observations().comparisons += 1
     rough_a, rough_b = arithmetic.round(a), arithmetic.round(b)
     outcome, close = comparison(rough_a, rough_b), rough_a == rough_b
     if count := np.count_nonzero(close):

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.layers.formulas import ELEMENTWISE, Rule, lifted, scaled_bessel, special
-from gradcheck.precise import Lifted, constant
+from gradcheck.layers.formulas import ELEMENTWISE, Rule, as_cast, lifted, scaled_bessel, special
+from gradcheck.model.dtypes import REAL, float_dtype, limits
+from gradcheck.precise.watch import note_precision, unsupported
 
 SAME_NAME = "cbrt conj imag real square"
-UNCHANGED = "copy copy_p name pvary reshard sharding_constraint stop_gradient"
+UNCHANGED = "copy copy_p name pvary reshard sharding_constraint"
 
 
 def is_integer(x: Any) -> bool:
@@ -27,14 +28,21 @@ def select_n(which: Any, *cases: Any) -> Any:
 
 
 def convert(x: Any, new_dtype: Any, **_: Any) -> Any:
-    """A constant is rounded as JAX rounds it. What depends on an input never is."""
     if np.dtype(new_dtype).kind in "biu":
         return x.astype(new_dtype)
     x = lifted(x)
     x = x.astype(complex) if np.dtype(new_dtype).kind == "c" else x.real
-    if isinstance(x, Lifted) and not x.origin.varies:
-        return constant(x.rounded().astype(new_dtype).astype(x.dtype))
-    return x
+    return as_cast(x, new_dtype)
+
+
+def reduce_precision(x: Any, exponent_bits: int, mantissa_bits: int) -> Any:
+    """As a cast to the widest dtype that keeps no more digits."""
+    dtypes = [float_dtype(name) for name in REAL]
+    dtype = next((d for d in dtypes if limits(d).nmant <= mantissa_bits), None)
+    if dtype is None:
+        raise unsupported(f"a mantissa of {mantissa_bits} bits")
+    note_precision(dtype)
+    return as_cast(x, dtype)
 
 
 def round_(x: Any, rounding_method: Any) -> Any:
@@ -85,5 +93,6 @@ RULES: dict[str, Rule] = {
     **{name: without_parameters(function) for name, function in PLAIN.items()},
     "convert_element_type": convert,
     "integer_pow": integer_pow,
+    "reduce_precision": reduce_precision,
     "round": round_,
 }

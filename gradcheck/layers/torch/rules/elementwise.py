@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.layers.formulas import ELEMENTWISE, Rule, lifted, scaled_bessel, special
+from gradcheck.layers.formulas import ELEMENTWISE, Rule, as_cast, scaled_bessel, special
+from gradcheck.layers.torch.tensors import numpy_dtype
 
 SAME_NAME = """
     angle copysign deg2rad floor_divide fmax fmin fmod hypot i0 isinf isnan isneginf isposinf log10
@@ -34,6 +35,11 @@ def times(factor: Any, x: Any) -> Any:
 
 def copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
     return np.broadcast_to(source, target.shape)
+
+
+def to_copy(x: Any, dtype: Any = None, **layout: Any) -> Any:
+    is_narrow = dtype is not None and dtype.is_floating_point and x.dtype.kind == "f"
+    return as_cast(x, numpy_dtype(dtype)) if is_narrow else x
 
 
 def gelu(x: Any, approximate: str = "none") -> Any:
@@ -91,12 +97,12 @@ RULES: dict[str, Rule] = {
     "silu": lambda x: x * sigmoid(x),
     "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
     "softplus": softplus,
-    "log_sigmoid_forward": lambda x: (special("log_expit")(x), np.exp(-abs(lifted(x).rounded()))),
+    "log_sigmoid_forward": lambda x: (special("log_expit")(x), np.exp(-abs(x))),
     "threshold_backward": lambda dy, x, threshold: np.where(x <= threshold, 0, dy),
     "hardshrink_backward": shrink_backward,
     "softshrink_backward": shrink_backward,
     "clone": lambda x, **layout: x,
-    "_to_copy": lambda x, **dtype_and_layout: x,
+    "_to_copy": to_copy,
     "copy": copy,
     "fill": copy,
     "zero": np.zeros_like,

@@ -1,0 +1,47 @@
+"""Guesses that run, though the layer is not meant for them. Each shows in what the forward does."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from gradcheck.infer.inputs.guess import OMIT, Guess, Lengths, Slot, same
+from gradcheck.model.declarations import Floats
+
+
+def with_converged_defaults(guess: Guess) -> Guess:
+    """The guess with the author's own value for each length that is a count of iterations."""
+    for slot in guess.slots.values():
+        is_shrunk = isinstance(guess.values[slot.name], Lengths) and type(slot.default) is int
+        if is_shrunk and _converges(guess, slot):
+            guess = guess.having_slots([replace(slot, forms=(OMIT,))])
+    return guess
+
+
+def _converges(guess: Guess, slot: Slot) -> bool:
+    """Whether the output still moves at a small value, and has come to rest at the default."""
+    with suppress(Exception):
+        small, rough = guess.outputs(), guess.having({slot.name: 2}).outputs()
+        if same(small, rough) or [y.shape for y in small] != [y.shape for y in rough]:
+            return False
+        usual, longer = (guess.having({slot.name: slot.default + n}).outputs() for n in (0, 1))
+        return not same(small, usual) and all(map(np.allclose, usual, longer))
+    return False
+
+
+def as_vectors(guess: Guess) -> Guess | None:
+    """The guess with vectors, if the forward takes each matrix for one long vector."""
+    arrays = {name: x for name, x in guess.values.items() if isinstance(x, Floats) and x.dims}
+    shapes = {x.dims for x in arrays.values()}
+    if len(shapes) != 1 or any(guess.slots[name].origin != "guess" for name in arrays):
+        return None
+    axis, *others = shapes.pop()
+    if not (others and all(each in guess.sizes for each in (axis, *others))):
+        return None
+    vectors = guess.fixing({name: replace(x, dims=(axis,)) for name, x in arrays.items()})
+    with suppress(Exception):
+        whole = vectors.resized({axis: math.prod(guess.sizes[each] for each in (axis, *others))})
+        pairs = zip(whole.outputs(), guess.outputs(), strict=True)
+        return vectors if all(np.allclose(a.ravel(), b.ravel()) for a, b in pairs) else None
+    return None
