@@ -131,10 +131,7 @@ class Oracle:
         is_artefact &= wide.error < tolerances.ROUGH * scale
         # The mismatch that a solver's tolerance leaves is small, so a gross one needs no search.
         if is_artefact or tiny.miss(claim.value) < tolerances.BLIND * scale:
-            jump = (jump_in_count if self._mpmath else jump_in_values)(self.point, direction)
-            floor = self.precision.stability * self.point.output_size
-            is_rough = floor < jump < tolerances.ROUGH * self.point.output_size
-            ordinary.roughness = tolerances.MARGIN * jump * is_rough
+            ordinary.roughness = tolerances.MARGIN * self._jump(direction)
         if is_artefact or ordinary.roughness:
             self._mpmath, self._screen, self._richardson = None, None, ordinary
             self.is_solver, self.formula = True, Formula()
@@ -159,6 +156,15 @@ class Oracle:
     @cached_property
     def _richardson(self) -> Richardson:
         return Richardson(self.point)
+
+    def _jump(self, direction: Direction) -> float:
+        """The forward's own error, if it is more than rounding and yet small. Else zero."""
+        point, find = self.point, jump_in_count if self._mpmath else jump_in_values
+        # The slowest entry sets the count of iterations, and `direction` may not move that one.
+        evenly = {name: np.ones(x.shape) for name, x in point.values.items() if x.size}
+        low, high = (k * point.output_size for k in (self.precision.stability, tolerances.ROUGH))
+        jumps = (find(point, each) for each in (direction, evenly))
+        return next((jump for jump in jumps if low < jump < high), 0.0)
 
     def _note(self, method: Differentiator) -> None:
         self._noted = method

@@ -16,6 +16,7 @@ from gradcheck.oracle.point import Differentiator, Point
 from gradcheck.oracle.slope import NO_SLOPE, Claim, Slope
 
 HALVINGS = 70
+FEWEST_LEVELS = 6  # that an extrapolation needs to settle
 
 
 class Estimate(NamedTuple):
@@ -174,7 +175,7 @@ class OrdinarySteps(Richardson):
 
     def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
         best = NO_SLOPE
-        for central, gap, _, reach in self._levels(direction, claim, inward):
+        for count, (central, gap, _, reach) in enumerate(self._levels(direction, claim, inward)):
             if reach > tolerances.NEAR:
                 continue
             scale = max(claim.size, abs(central.value))
@@ -183,6 +184,6 @@ class OrdinarySteps(Richardson):
             )
             if is_smooth and not (best.is_finite and best.error < central.error + gap.error):
                 best = Slope(central.value, central.value, central.error + gap.error)
-            if reach * tolerances.DWARFS < tolerances.NEAR and math.isfinite(gap.error):
+            if reach * tolerances.DWARFS < tolerances.NEAR and count >= FEWEST_LEVELS:
                 break
         return best

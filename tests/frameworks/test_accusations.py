@@ -1,0 +1,77 @@
+"""An accusation is proven in torch and JAX: our guesses, rules and oracles blame no right layer."""
+
+import pytest
+
+from gradcheck import audit, floats, indices
+from tests.engine.layers import report_of
+
+torch = pytest.importorskip("torch")
+jax = pytest.importorskip("jax")
+X = {"x": floats("3", -3, 3)}
+
+
+def audited(*args, **options):
+    return report_of(audit, *args, max_examples=25, **options)
+
+
+def test_a_rule_for_vectors_is_not_given_a_matrix():
+    energy = jax.custom_jvp(lambda v: jax.numpy.sum(v**2))
+    energy.defjvp(lambda vs, ts: (energy(vs[0]), 2 * jax.numpy.dot(vs[0], ts[0])))
+    report = audited(energy)
+    assert report.verdict == "pass" and "1-D" in report.scope
+
+
+@pytest.mark.parametrize("slopes, verdict", [((2, 5), "pass"), ((5, 5), "wrong")])
+def test_a_whole_number_that_is_no_length_is_tried_as_a_flag(slopes, verdict):
+    class Chosen(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, which: int):
+            ctx.which = which
+            return x * (2, 5)[which]
+
+        @staticmethod
+        def backward(ctx, dy):
+            return dy * slopes[ctx.which], None
+
+    assert audited(Chosen).verdict == verdict
+
+
+def test_a_made_up_argument_that_breaks_the_backward_is_asked_for():
+    class Hooked(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, hook):
+            ctx.hook = hook
+            return x * 1
+
+        @staticmethod
+        def backward(ctx, dy):
+            return ctx.hook(dy), None
+
+    report = audited(Hooked)
+    assert report.verdict == "inconclusive" and '"hook": ...' in report.notes[0]
+    assert audited(Hooked, inputs={"hook": torch.clone}).verdict == "pass"
+
+
+@pytest.mark.parametrize("sign, verdict", [(-1, "pass"), (1, "wrong")])
+def test_a_pair_of_functions_that_takes_tensors_gets_them(sign, verdict):
+    backward = lambda grad_output, x: sign * grad_output * x.sin()
+    assert audited(lambda x: x.cos(), backward).verdict == verdict
+
+
+def test_a_gradient_that_torch_stops_is_honoured_with_a_note():
+    report = audited(torch.nn.Embedding(4, 2, padding_idx=1), inputs={"input": indices("n", 4)})
+    assert report.verdict == "pass" and "padding_idx" in " ".join(report.notes)
+    normed = torch.nn.utils.parametrizations.spectral_norm(torch.nn.Linear(3, 2))
+    assert audited(normed, inputs={"input": floats("n 3", dtype="float32")}).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    "forward, options",
+    [
+        (lambda x: x * torch.bernoulli(torch.full_like(x, 0.5)), {"framework": "torch"}),
+        (lambda x: torch.nn.functional.logsigmoid(x), {"framework": "torch", "order": 2}),
+        (lambda x: jax.lax.reduce_precision(x, 8, 7) ** 2, {"framework": "jax"}),
+    ],
+)
+def test_stock_operations_are_not_accused(forward, options):
+    assert audited(forward, inputs=X, **options).verdict == "pass"
