@@ -90,7 +90,7 @@ def _stopped(case: Evidence) -> Iterator[str]:
 
 def _flat_forward(case: Evidence) -> Iterator[str]:
     if case.yours.any() and not any(case.truth.values()):
-        yield "the forward is flat. If the gradient stands for a smooth one, give that as surrogate="
+        yield "the forward is flat. If it stands for a smooth one, give that as surrogate="
 
 
 def _zero(case: Evidence) -> Iterator[str]:

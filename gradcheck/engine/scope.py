@@ -1,4 +1,4 @@
-"""What the passing examples of a layer covered, over all its modes, and whether that earns a pass."""
+"""What the passing examples of a layer covered in all its modes, and if that earns a pass."""
 
 import os
 from collections import defaultdict
@@ -100,8 +100,8 @@ class Scope:
     def _is_felt(self, name: str) -> bool:
         """Whether the forward notices this input, though its gradient is zero.
 
-        One that cancels by construction, as a bias before a normalisation does, still moves the last
-        bits of the output. One that a guessed mask hides moves nothing.
+        One that cancels by construction, as a bias before a normalisation does, still moves the
+        last bits of the output. One that a guessed mask hides moves nothing.
         """
         for point in self._zero_at[name]:
             moved = point.stepped({name: signed(point.values[name].shape, 0)})

@@ -52,7 +52,7 @@ class Gradients:
 def omissions(
     guess: Guess, gradients: Gradients, wrt: Sequence[str] | None, optional: str | None = None
 ) -> Caveats:
-    """`optional` names an argument that defaults to None, which we made an array to see what it does."""
+    """`optional` names an argument that defaults to None, and that we made an array."""
     caveats = Caveats(constants=set(guess.flat) - set(gradients.given))
     disguised = [name for name in _guessed_as_no_floats(guess) if name not in gradients.given]
     lacking, excused = [], []

@@ -1,4 +1,4 @@
-"""The parts of a function that a run may or may not reach: statements, and arms of `a if b else c`."""
+"""The parts of a function that a run may not reach: statements, and arms of `a if b else c`."""
 
 import ast
 import functools

@@ -118,7 +118,7 @@ class OneHot:
 
 
 class Mask(OneHot):
-    """A constant array of zeros and ones. Each row has both, since either may be the one that hides."""
+    """A constant array of zeros and ones. Each row has both, since either may hide."""
 
     def drawn(self, shape: Sequence[int], rng: np.random.Generator) -> Array:
         mask = rng.random(shape) < 0.5

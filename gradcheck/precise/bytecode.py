@@ -16,7 +16,7 @@ def is_formatting(frame: FrameType) -> bool:
 
 
 def is_updating(frame: FrameType, array: Any) -> bool:
-    """Whether the frame is in `array += x` or the like, for a native float array that is no view."""
+    """Whether the frame is in `array += x` or the like, for a native float array, not a view."""
     return (
         _operators(frame.f_code).get(frame.f_lasti, "").endswith("=")
         and type(array) is np.ndarray

@@ -29,7 +29,9 @@ def fixed_point(x):
 @pytest.mark.parametrize("solver", [bisection, fixed_point, compiled(fixed_point)])
 def test_a_solver_is_judged_at_the_accuracy_that_it_has(solver):
     def audited(factor):
-        implicit = lambda dy, x: factor * dy / (3 * solver(x=x) ** 2)
+        def implicit(dy, x):
+            return factor * dy / (3 * solver(x=x) ** 2)
+
         return report_of(audit, solver, implicit, inputs=POSITIVE, sizes=SIZES, max_examples=12)
 
     right, slipped = audited(1), audited(1.01)
@@ -39,7 +41,9 @@ def test_a_solver_is_judged_at_the_accuracy_that_it_has(solver):
 
 
 def test_a_tiny_fault_does_not_hide_a_gross_one():
-    slipped = lambda dy, x: dy * (2 * x + 1e-7) * (x < 37)
+    def slipped(dy, x):
+        return dy * (2 * x + 1e-7) * (x < 37)
+
     assert report_of(audit, lambda x: x * x, slipped, inputs=VECTOR).error > 0.1
 
 
@@ -72,13 +76,17 @@ def test_a_loss_of_vectors_is_not_accused_for_a_column():
 
 
 def test_a_function_of_one_long_vector_is_not_accused_for_a_matrix():
-    forward = lambda x: np.sin(np.sum(x * x))
+    def forward(x):
+        return np.sin(np.sum(x * x))
+
     assert "1-D" in audit(forward, lambda x: 2 * x * np.cos(np.dot(x, x))).scope
 
 
 @pytest.mark.parametrize("factor, verdict", [(1, "pass"), (2, "wrong")])
 def test_a_function_of_a_symmetric_matrix_is_given_one(factor, verdict):
-    forward = lambda a: 2 * np.log(np.diag(np.linalg.cholesky(a))).sum()
+    def forward(a):
+        return 2 * np.log(np.diag(np.linalg.cholesky(a))).sum()
+
     report = report_of(audit, forward, lambda a: factor * np.linalg.inv(a), max_examples=10)
     assert report.verdict == verdict
 

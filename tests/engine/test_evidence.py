@@ -82,7 +82,10 @@ def test_an_inferred_domain_is_whole(forward, slope, slipped):
 def test_the_slope_on_a_declared_bound_is_judged():
     inputs = {"x": floats("n", 0, 2)}
     assert verdict(lambda x: np.expm1(x), lambda dy, x: dy * np.exp(x), inputs=inputs) == "pass"
-    slipped = lambda dy, x: dy * np.exp(x) * (x > 0)
+
+    def slipped(dy, x):
+        return dy * np.exp(x) * (x > 0)
+
     assert verdict(lambda x: np.expm1(x), slipped, inputs=inputs) == "wrong"
 
 
@@ -100,7 +103,10 @@ def test_the_numbers_in_the_code_are_tried_beyond_the_usual_range(slipped):
 
 def test_a_small_output_is_judged_at_its_own_scale():
     inputs = {"x": floats("n", -2, 2, dtype="float16")}
-    forward = lambda x: (100 * x, x / 1024)
+
+    def forward(x):
+        return (100 * x, x / 1024)
+
     assert verdict(forward, lambda dy, x: 100 * dy[0] + dy[1] / 1024, inputs=inputs) == "pass"
     assert verdict(forward, lambda dy, x: 100 * dy[0], inputs=inputs) == "wrong"
 

@@ -54,7 +54,9 @@ def test_a_made_up_argument_that_breaks_the_backward_is_asked_for():
 
 @pytest.mark.parametrize("sign, verdict", [(-1, "pass"), (1, "wrong")])
 def test_a_pair_of_functions_that_takes_tensors_gets_them(sign, verdict):
-    backward = lambda grad_output, x: sign * grad_output * x.sin()
+    def backward(grad_output, x):
+        return sign * grad_output * x.sin()
+
     assert audited(lambda x: x.cos(), backward).verdict == verdict
 
 

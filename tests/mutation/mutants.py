@@ -24,7 +24,8 @@ class Mutant(NamedTuple):
     new: str
 
     def __str__(self):
-        return f"{self.function.__qualname__}, line {self.line}:{self.column}, {self.old} -> {self.new}"
+        place = f"{self.function.__qualname__}, line {self.line}:{self.column}"
+        return f"{place}, {self.old} -> {self.new}"
 
     @contextmanager
     def applied(self):

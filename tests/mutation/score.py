@@ -50,7 +50,7 @@ def torch_passes(subject):
 
 
 def score(subject, mutants, peer=False):
-    """Counts for the mutants that differ. A way of judging counts only if it passes the original."""
+    """Counts for the mutants that differ. A way of judging must first pass the original."""
     ways = {
         "declared": lambda: verdict(subject.declared) == "pass",
         "unaided": lambda: verdict(subject.unaided) == "pass",

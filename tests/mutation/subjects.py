@@ -1,4 +1,4 @@
-"""The right layers whose backward passes are mutated, and a check of a mutant that needs no oracle."""
+"""The right layers whose backward passes are mutated, and an independent check of a mutant."""
 
 import inspect
 from dataclasses import dataclass, replace

@@ -29,7 +29,7 @@ class Candidate:
 
     @cached_property
     def invites_a_batch(self) -> bool:
-        """Whether the layer shows that it is written for a batch, though its backward raises on one.
+        """Whether the layer is plainly written for a batch, though its backward raises on one.
 
         It sums a parameter's gradient over the batch, or has none and still tells the rows apart.
         """

@@ -72,7 +72,7 @@ class Variations:
         value, gained = variant.values[slot.name], self.reach.gained_by(variant)
         if not (gained or value == slot.default) or not (found := try_fit(variant, self.given)):
             return False
-        # The forward ignores it, so it can only bend gradients, switch some off, or find them otherwise.
+        # The forward ignores it, so it bends gradients, switches some off, or finds them otherwise.
         if bends(self.base, variant, self.base.guess):
             self.caveats.excused_branches += map(str, gained)
         elif found.agrees and found.layer.gradients == self.base.layer.gradients:
@@ -112,7 +112,7 @@ class Variations:
         return False
 
     def _add_ranks(self) -> None:
-        """A forward often accepts other ranks than its author meant. Only some code invites them."""
+        """A forward often accepts other ranks than its author meant. Only some invite them."""
         guess = self.base.guess
         takes_any = MEANT_FOR_ANY_RANK.search(source_of(guess.code.forward.function))
         for rank, variant in other_ranks(guess):
@@ -124,8 +124,8 @@ class Variations:
                     f"{k} = {paste.text(variant.values[k])}" for k in guess.named("data")
                 )
                 self.caveats.notes.append(
-                    f"It also runs on {rank}-D input ({tried}), where its gradients look wrong. That "
-                    "was not judged: declare such inputs in a Spec if it is meant to take them."
+                    f"It also runs on {rank}-D input ({tried}), where its gradients look wrong. "
+                    "That was not judged: declare such inputs in a Spec if it is meant for them."
                 )
                 return
 

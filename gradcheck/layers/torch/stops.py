@@ -1,4 +1,4 @@
-"""Who stops a gradient in a torch forward: torch's own layers, which mean it, or the user's code."""
+"""Who stops a gradient in a torch forward: torch's own layers, which mean it, or the user."""
 
 import itertools
 from types import FrameType
