@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gradcheck.api import replay
-from gradcheck.discover import Source, find, load_config, modules
+from gradcheck.discover import Further, Source, find, load_config, modules
 from gradcheck.errors import UsageError
 from gradcheck.model.codec import decode_example
 from gradcheck.render import testcase
@@ -51,8 +51,11 @@ def replay_saved(target: str, example: Any, test_file: str) -> Report:
     folder = Path(test_file).resolve().parent
     is_path = target.rpartition(":")[0].endswith(".py")
     (source,) = modules(str(folder / target) if is_path else target)
-    (found,) = find(source)
-    return replay(load_config(folder).apply(found.spec), decode_example(example))
+    layers, stored = find(source), decode_example(example)
+    if len(layers) != 1:
+        raise UsageError(f"{target} is no longer one layer. Correct the target in this test.")
+    spec, _ = Further.of(stored).added_to(load_config(folder).apply(layers[0].spec))
+    return replay(spec, stored)
 
 
 def target_of(source: Source, start: Path) -> str:

@@ -1,11 +1,13 @@
 """The `gradcheck` command. Each subcommand is the `command` of the module named after it."""
 
 import os
+import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
+from gradcheck.commands import streams
 from gradcheck.errors import UsageError
 
 # Kept here, so that --help imports neither the commands nor NumPy.
@@ -23,6 +25,18 @@ class BadUsage(click.ClickException):
 
 
 class LazyGroup(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        streams.reopen_closed()
+        try:
+            return super().main(*arguments, **options)
+        except OSError as error:  # a traceback would exit 1, which reads as a fault
+            streams.complain(f"{error}. Check the disk, and where the output goes.")
+            try:
+                sys.stdout.flush()
+            except OSError:
+                streams.abandon(sys.stdout)
+            sys.exit(2)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

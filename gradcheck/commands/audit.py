@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,7 +16,7 @@ from gradcheck.commands.planning import planned
 from gradcheck.discover import Source, describe
 from gradcheck.errors import UsageError
 from gradcheck.render import listing
-from gradcheck.report.results import Result, Run
+from gradcheck.report.results import Run
 from gradcheck.report.values import one_line
 from gradcheck.runner.audits import Plan, audit_layers, run_on_layers
 from gradcheck.saving import save_in
@@ -47,23 +48,32 @@ def command(
     with open_ended_progress("auditing") as show:
         run, sources = audit_layers(plan, show, replay={})
     if save_tests:
-        run = replace(run, results=[_saved(result, sources, save_tests) for result in run.results])
+        run = _with_saved_tests(run, sources, save_tests)
     publish(run, format, reports)
 
 
-def _saved(result: Result, sources: Mapping[str, Source], folder: Path) -> Result:
-    report = result.report
-    if report.counterexample is None or result.outcome != "failed":
-        return result
-    path = save_in(folder, report, sources[report.name])
-    return replace(result, replay=shlex.join(["pytest", str(path)]))
+def _with_saved_tests(run: Run, sources: Mapping[str, Source], folder: Path) -> Run:
+    results = []
+    for result in run.results:
+        if result.report.counterexample and result.outcome == "failed":
+            try:
+                path = save_in(folder, result.report, sources[result.report.name])
+                result = replace(result, replay=shlex.join(["pytest", str(path)]))
+            except UsageError as error:
+                run = run.without_output(error)
+        results.append(result)
+    return replace(run, results=results)
 
 
 def _list(plan: Plan, format: str) -> NoReturn:
     with open_ended_progress("looking") as show:
-        answers = run_on_layers(plan, lambda name: describe, show)
+        answers = run_on_layers(plan, lambda name: partial(describe, config=plan.config), show)
     layers = {name: str(finished.answer) for name, finished in answers.finished.items()}
-    echo(listing.as_json(layers, answers.errors) if format == "json" else listing.as_text(layers))
+    layers |= {k: f"cannot be judged: {r.reason}" for k, (_, r) in answers.unpaired.items()}
+    if format == "json":
+        echo(listing.as_json(layers, answers.passed_over, answers.errors))
+    else:
+        echo(listing.as_text(layers, answers.passed_over))
     for message in answers.errors.values():
         echo(f"Error: {one_line(message)}", err=True)
     found = len(layers) + answers.elsewhere

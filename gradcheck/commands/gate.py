@@ -1,7 +1,8 @@
 """`gradcheck gate`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
@@ -9,12 +10,12 @@ import click
 from gradcheck.commands.destinations import writable, writing
 from gradcheck.commands.output import open_ended_progress, publish
 from gradcheck.commands.planning import planned
-from gradcheck.discover import Source
 from gradcheck.errors import UsageError
 from gradcheck.gate import baseline, gating
+from gradcheck.gate.observing import Observations, observe
 from gradcheck.report.results import Run
 from gradcheck.report.values import counted
-from gradcheck.runner.audits import Plan, audit_layers
+from gradcheck.runner.audits import Plan
 
 
 @click.command("gate")
@@ -31,30 +32,39 @@ from gradcheck.runner.audits import Plan, audit_layers
 def command(plan: Plan, format: str, reports: Sequence[Path], update: bool, path: Path) -> None:
     """Fail if any layer is worse than in the baseline.
 
-    That is a new fault, a layer that vanished, a pass that became inconclusive or fell to a
-    weaker oracle, or accuracy that clearly worsened. Faults that the baseline holds do not fail it.
+    That is a new fault, a known one that grew or spread, a layer that vanished, a pass that became
+    inconclusive or less accurate, or less evidence than before. Faults that the baseline holds do
+    not fail it.
     """
     if any(report.resolve() == path.resolve() for report in reports):
         raise UsageError(f"--report would overwrite the baseline, {path}. Choose another name.")
-    known = _entries(writable(path)) if update else baseline.read(path)
+    known = baseline.read_if_any(writable(path)) if update else baseline.read(path)
     with open_ended_progress("gating") as show:
-        cases = {name: entry.cases for name, entry in known.items()}
-        run, sources = audit_layers(plan, show, cases)
-    run = gating.judge(run, known, plan, path.parent.resolve())
-    run, note = _update(run, sources, path) if update else (run, gating.conclusion(run))
-    publish(replace(run, notes=[*run.notes, note]), format, reports)
+        seen = observe(plan, known, update, show)
+    run = gating.judge(seen, known, plan, path.parent.resolve())
+    if update:
+        run = _recorded(run, seen, path)
+    else:
+        run = _noting(run, *gating.reservations(seen, known), gating.conclusion(run))
+    publish(run, format, reports)
 
 
-def _update(run: Run, sources: Mapping[str, Source], path: Path) -> tuple[Run, str]:
-    run = replace(run, results=[gating.accepted(result) for result in run.results])
-    if run.exit_code:
-        return run, f"{path} was not written, since the run is incomplete."
-    # Read again: a run on other targets may have written it meanwhile.
-    entries = gating.record(run, _entries(path), sources, path.parent.resolve())
-    with writing(path):
-        baseline.write(path, entries)
-    return run, f"{path} now holds {counted(len(entries), 'layer')}."
+def _recorded(judged: Run, seen: Observations, path: Path) -> Run:
+    run = replace(judged, results=[gating.accepted(result) for result in judged.results])
+    if run.interrupted or run.errors or not (run.results or run.elsewhere):
+        return _noting(run, f"{path} was not written, since the run is incomplete.")
+    try:
+        with writing(path):
+            entries = baseline.update(
+                path, partial(gating.record, run, seen, path.parent.resolve())
+            )
+    except UsageError as error:
+        return run.without_output(error)
+    notes = [f"{path} now holds {counted(len(entries), 'layer')}."]
+    if left := sum(result.outcome in ("failed", "undecided") for result in run.results):
+        notes.append(f"Not recorded: {counted(left, 'layer')} that timed out or crashed.")
+    return _noting(run, *notes)
 
 
-def _entries(path: Path) -> baseline.Baseline:
-    return baseline.read(path) if path.exists() else {}
+def _noting(run: Run, *notes: str) -> Run:
+    return replace(run, notes=[*run.notes, *notes])

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from itertools import count
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import NoReturn
 
 import click
 
+from gradcheck.commands import streams
 from gradcheck.commands.destinations import writing
 from gradcheck.errors import UsageError
 from gradcheck.report import Report
@@ -52,15 +54,20 @@ def finish(reports: Sequence[Report], format: str) -> NoReturn:
 
 
 def publish(run: Run, format: str, files: Sequence[Path] = ()) -> NoReturn:
-    """Print the run, write it to each file in the format of its suffix, and exit."""
-    echo(_render(run, format))
-    if format != "text":
-        for message in run.errors.values():
-            echo(f"Error: {one_line(message)}", err=True)
-    for path in files:
-        write(path, _render(run, SUFFIXES[path.suffix]))
+    """Write the run to each file in the format of its suffix, print it, and exit.
+
+    An output that fails costs none of the others.
+    """
+    outputs = [partial(write, path, _render(run, SUFFIXES[path.suffix])) for path in files]
     if format == "github" and (job_summary := os.environ.get("GITHUB_STEP_SUMMARY")):
-        write(Path(job_summary), _render(run, "markdown"), mode="a")
+        outputs.append(partial(write, Path(job_summary), _render(run, "markdown"), mode="a"))
+    for output in (*outputs, partial(echo, _render(run, format))):
+        try:
+            output()
+        except UsageError as error:
+            run = run.without_output(error)
+    for message in (*(run.errors.values() if format != "text" else ()), *run.unwritten):
+        streams.complain(one_line(message))
     sys.exit(run.exit_code)
 
 
@@ -72,9 +79,9 @@ def echo(text: str, err: bool = False) -> None:
             text.encode(stream.encoding, "backslashreplace").decode(stream.encoding), err=err
         )
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or it fails again at exit
+        streams.abandon(stream)
         # A reader such as `head` may leave early. The reports and the exit code still count.
-        if not isinstance(error, BrokenPipeError):
+        if not (err or isinstance(error, BrokenPipeError)):
             raise UsageError(f"The output cannot be written: {error.strerror}.") from None
 
 

@@ -48,6 +48,15 @@ OPTIONS = (
     seed_option,
     max_examples_option,
     click.option(
+        "--order",
+        type=click.IntRange(1, 2),
+        metavar="N",
+        help="With 2, also check the gradient of each backward that has one.",
+    ),
+    click.option(
+        "--jvp/--no-jvp", default=None, help="Also check forward mode, where a layer has one."
+    ),
+    click.option(
         "--format",
         type=click.Choice(FORMATS),
         default="text",
@@ -107,13 +116,15 @@ def planned(command: Callable[..., None]) -> Callable[..., None]:
         targets: tuple[str, ...],
         seed: int,
         max_examples: int,
+        order: int | None,
+        jvp: bool | None,
         jobs: int,
         timeout: float,
         memory: int,
         shard: tuple[int, int],
         **others: Any,
     ) -> None:
-        config = load_config(Path.cwd())
+        config = load_config(Path.cwd()).asking(order, jvp)
         if not (targets := targets or config.targets):
             raise UsageError(
                 "There is no target. Give a file, folder or module, "

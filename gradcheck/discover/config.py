@@ -3,17 +3,20 @@
 import difflib
 import os
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gradcheck.discover.further import Further
 from gradcheck.discover.sources import Source
 from gradcheck.errors import UsageError
 from gradcheck.model.spec import Spec
 
 T = TypeVar("T")
+
+SPEC_OPTIONS = ("rtol", "order", "jvp")  # what a layer's settings may change in its Spec
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,9 @@ class Config:
     folder: Path = Path()
     targets: tuple[str, ...] = ()  # ready for `modules`, from any working folder
     exclude: tuple[str, ...] = ()
-    rtols: Mapping[str, float] = field(default_factory=dict)
+    options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by option, by layer
     waivers: Mapping[str, str] = field(default_factory=dict)
+    further: Further = field(default_factory=Further)  # for every layer that has them
 
     def excludes(self, item: Source | str) -> bool:
         """Whether to leave out a module, before it is imported, or a layer by its name."""
@@ -38,13 +42,36 @@ class Config:
         return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
     def apply(self, spec: Spec) -> Spec:
-        """The Spec with the `rtol` that is configured for its name, if any."""
-        rtol = _look_up(self.rtols, spec.name or "")
-        return spec if rtol is None else replace(spec, rtol=rtol)
+        """The Spec with the options that are configured for its name."""
+        options = self._options_for(spec)
+        if options.get("jvp") and spec.jvp:  # which may be a function
+            del options["jvp"]
+        return replace(spec, **options) if options else spec
+
+    def complete(self, spec: Spec) -> tuple[Spec, tuple[str, ...]]:
+        """The Spec to audit, and a note on each further derivative that it has to go without."""
+        own = self._options_for(spec)
+        further = Further(
+            1 if "order" in own else self.further.order, self.further.jvp and "jvp" not in own
+        )
+        return further.added_to(self.apply(spec))
+
+    def asking(self, order: int | None, jvp: bool | None) -> "Config":
+        """With the further derivatives that a command line asks for. None changes nothing."""
+        jvp = self.further.jvp if jvp is None else jvp
+        return replace(self, further=Further(order or self.further.order, jvp))
 
     def waiver(self, name: str) -> str | None:
         """The reason why this layer's verdict is not to count, if it is waived."""
         return _look_up(self.waivers, name)
+
+    def waived(self, names: Collection[str]) -> Iterator[tuple[str, list[str]]]:
+        """Each waiver's pattern, with those of the layers that it matches."""
+        return ((key, [name for name in names if _matches(name, key)]) for key in self.waivers)
+
+    def _options_for(self, spec: Spec) -> dict[str, Any]:
+        values = {key: _look_up(table, spec.name or "") for key, table in self.options.items()}
+        return {key: value for key, value in values.items() if value is not None}
 
 
 def load_config(start: Path) -> Config:
@@ -66,7 +93,7 @@ def load_config(start: Path) -> Config:
 
 
 def _parse(settings: Any, folder: Path) -> Config:
-    settings = _table(settings, "tool.gradcheck", ("targets", "exclude", "layers"))
+    settings = _table(settings, "tool.gradcheck", ("targets", "exclude", "layers", "order", "jvp"))
     layers = {
         name: _layer_settings(entry, f'tool.gradcheck.layers."{name}"')
         for name, entry in _table(settings.get("layers", {}), "tool.gradcheck.layers").items()
@@ -75,13 +102,28 @@ def _parse(settings: Any, folder: Path) -> Config:
         folder,
         tuple(_anchored(target, folder) for target in _strings(settings, "targets")),
         _strings(settings, "exclude"),
-        {name: entry["rtol"] for name, entry in layers.items() if "rtol" in entry},
-        {name: entry["waive"] for name, entry in layers.items() if "waive" in entry},
+        {key: _column(layers, key) for key in SPEC_OPTIONS},
+        _column(layers, "waive"),
+        _further(settings, "tool.gradcheck"),
     )
 
 
+def _column(layers: Mapping[str, Mapping[str, Any]], key: str) -> dict[str, Any]:
+    return {name: entry[key] for name, entry in layers.items() if key in entry}
+
+
+def _further(settings: Mapping[str, Any], where: str) -> Further:
+    order, jvp = settings.get("order", 1), settings.get("jvp", False)
+    if type(order) is not int or order not in (1, 2):
+        raise UsageError(f"order in [{where}] is {order!r}. Give 1 or 2.")
+    if type(jvp) is not bool:
+        raise UsageError(f"jvp in [{where}] is {jvp!r}. Give true or false.")
+    return Further(order, jvp)
+
+
 def _layer_settings(entry: Any, where: str) -> dict[str, Any]:
-    settings = _table(entry, where, ("rtol", "waive"))
+    settings = _table(entry, where, (*SPEC_OPTIONS, "waive"))
+    _further(settings, where)
     rtol, reason = settings.get("rtol", 0), settings.get("waive", "none needed")
     if type(rtol) not in (int, float) or not 0 <= rtol < 1:
         raise UsageError(f"rtol in [{where}] is {rtol!r}. Give a number in [0, 1), such as 1e-6.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gradcheck.discover.config import Config
 from gradcheck.discover.finding import Found
 from gradcheck.errors import Unjudgeable
 from gradcheck.model.example import Example
@@ -11,11 +12,12 @@ from gradcheck.prepare import prepare
 from gradcheck.search.ordinary import ordinary_run
 
 
-def describe(found: Found) -> str:
+def describe(found: Found, config: Config | None = None) -> str:
     """A few lines for `audit --list`. This runs the layer, to infer what its Spec leaves out."""
+    spec, notes = (config or Config()).complete(found.spec)
     with preserved_state():
         try:
-            return "\n".join(dict.fromkeys(_lines(prepare(found.spec))))
+            return "\n".join(dict.fromkeys([*_lines(prepare(spec)), *notes]))
         except Unjudgeable as failure:
             return f"cannot be judged: {failure}\n{failure.remedy}".strip()
 

@@ -1,25 +1,26 @@
 """The layers that a module holds."""
 
 import difflib
-import functools
 import inspect
 import symtable
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from gradcheck.discover.loading import load
 from gradcheck.discover.operations import is_tensor_class, operations
 from gradcheck.discover.pairs import pairs
+from gradcheck.discover.reach import runs_backward_of
 from gradcheck.discover.sources import Source
+from gradcheck.discover.unpaired import unpaired
 from gradcheck.errors import UsageError
 from gradcheck.layers import names
 from gradcheck.layers.detect import is_framework_layer
 from gradcheck.layers.numpy.code import is_abstract, of_object
-from gradcheck.layers.source import names_used
 from gradcheck.model.spec import Spec
 from gradcheck.model.trees import children
+from gradcheck.report import Report
 
 
 @dataclass(frozen=True)
@@ -28,36 +29,52 @@ class Found:
     spec: Spec
 
 
-def find(source: Source) -> list[Found]:
-    """Import one module and list its layers: its Specs, then what they leave uncovered."""
+class Contents(NamedTuple):
+    layers: list[Found]  # the Specs, then what they leave uncovered
+    unpaired: list[Report]  # an `inconclusive` for each backward that has no forward
+
+
+def search(source: Source) -> Contents:
+    """Import one module, and say what it holds."""
     module = load(source)
-    specs = _requested(module, source) if source.attribute else _defined_in(module)
+    specs = _defined_in(module)
+    strays = unpaired(module, specs.values())
+    if wanted := source.attribute:
+        strays = {name: report for name, report in strays.items() if name == wanted}
+        specs = {} if strays else _requested(module, source, specs)
     named = {f"{source.label}:{name}": spec for name, spec in specs.items()}
-    return [Found(name, replace(spec, name=name)) for name, spec in named.items()]
+    return Contents(
+        [Found(name, replace(spec, name=name)) for name, spec in named.items()],
+        [replace(report, name=f"{source.label}:{name}") for name, report in strays.items()],
+    )
+
+
+def find(source: Source) -> list[Found]:
+    """The layers of one module that can be run."""
+    return search(source).layers
 
 
 def _defined_in(module: ModuleType) -> dict[str, Spec]:
     namespace = dict(vars(module))
     imported = _imported_names(module)
     explicit = _named(_explicit({k: v for k, v in namespace.items() if k not in imported}))
-    covered = {id(part) for spec in explicit.values() for part in _reached_by(spec)}
-    implicit = {}
+    is_covered = runs_backward_of(explicit.values())
+    implicit, seen = {}, set()
     for name, spec in _implicit(namespace):
-        parts = [part for part in (spec.forward, spec.backward) if part is not None]
-        is_own = getattr(parts[-1], "__module__", None) == module.__name__
-        if not inspect.isclass(parts[-1]) and not inspect.isroutine(parts[-1]):
+        holder = spec.backward or spec.forward  # of the backward
+        is_own = getattr(holder, "__module__", None) == module.__name__
+        if not inspect.isclass(holder) and not inspect.isroutine(holder):
             is_own = name not in imported  # a framework's object, which reports its class's module
-        if is_own and name not in explicit and not any(id(part) in covered for part in parts):
-            implicit[name] = spec
-            covered.add(id(parts[-1]))  # so that an alias is not listed again
+        if is_own and id(holder) not in seen and not is_covered(spec):
+            implicit[f"{name}.backward" if name in explicit else name] = spec
+            seen.add(id(holder))  # so that an alias is not listed again
     return explicit | implicit
 
 
-def _requested(module: ModuleType, source: Source) -> dict[str, Spec]:
+def _requested(module: ModuleType, source: Source, listed: Mapping[str, Spec]) -> dict[str, Spec]:
     """A layer that is asked for by name may also be an import, an instance or a base class."""
     wanted, namespace = source.attribute or "", dict(vars(module))
     target = namespace.get(wanted)
-    listed = _defined_in(module)
     if wanted in listed:
         return {wanted: listed[wanted]}
     if specs := _named(_explicit({wanted: target})):
@@ -118,29 +135,6 @@ def _in_class(name: str, kind: type) -> Iterator[tuple[str, Spec]]:
     for method, forward, backward in pairs(static):
         if method not in names.FORWARD:
             yield f"{name}.{method}", Spec(forward, backward)
-
-
-def _reached_by(spec: Spec) -> list[Any]:
-    """The functions and classes that a Spec wraps, through any glue."""
-    reached = [spec.forward, spec.backward, spec.reference]
-    seen = set(map(id, reached))
-    for part in reached:
-        for child in _refers_to(part):
-            if id(child) not in seen and (callable(child) or of_object(child)):
-                seen.add(id(child))
-                reached.append(child)
-    return [part for part in reached if part is not None]
-
-
-def _refers_to(part: Any) -> list[Any]:
-    if isinstance(part, functools.partial):
-        return [part.func]
-    if inspect.ismethod(part):
-        return [part.__self__]
-    if inspect.isfunction(part):
-        bound = inspect.getclosurevars(part).nonlocals.values()
-        return [*bound, *map(part.__globals__.get, names_used(part))]
-    return [] if inspect.isclass(part) else [type(part)]
 
 
 def _imported_names(module: ModuleType) -> set[str]:

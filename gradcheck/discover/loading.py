@@ -35,6 +35,8 @@ def load(source: Source) -> ModuleType:
 def _import(source: Source) -> ModuleType:
     top = source.module.partition(".")[0]
     home = source.roots[0]
+    if top not in sys.modules and source.path.parent != home:
+        _claim_bare_folder(top, source.roots)
     name_is_free = top not in sys.modules or _comes_from(sys.modules[top], home)
     if name_is_free and (source.path.parent != home or source.path.stem == top):
         return importlib.import_module(source.module)
@@ -43,6 +45,15 @@ def _import(source: Source) -> ModuleType:
         return _import_as(source.module.replace(".", "_"), source.path)
     package = _import_as(top, home / top / "__init__.py")
     return importlib.import_module(package.__name__ + source.module.removeprefix(top))
+
+
+def _claim_bare_folder(name: str, roots: tuple[Path, ...]) -> None:
+    """A `net/` without __init__.py would lose its name to the `net/net.py` of a later root."""
+    folder = PathFinder.find_spec(name, [str(roots[0])])
+    rival = PathFinder.find_spec(name, [*map(str, roots), *_added_roots])
+    if folder and folder.origin is None and rival and rival.origin is not None:
+        package = sys.modules[name] = module_from_spec(folder)
+        package.__path__ = [str(roots[0] / name)]
 
 
 def _import_as(name: str, path: Path) -> ModuleType:

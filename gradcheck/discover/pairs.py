@@ -12,6 +12,8 @@ from gradcheck.layers.signature import Method
 
 Function = Callable[..., Any]
 
+TRAINING_LOOP = re.compile(r"train|fit|optimi[sz]e|descent|step|test|check|main")
+
 
 def pairs(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Function, Function | None]]:
     """The name, forward and backward of each layer. A forward may be its own backward."""
@@ -30,6 +32,5 @@ def pairs(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Function, Functio
 
 def _stands_alone(name: str, method: Method) -> bool:
     """One that returns a loss and its gradients, unless it is the training that uses them."""
-    trains = re.search(r"train|fit|optimi[sz]e|descent|step|test|check|main", name.lower())
-    is_joint = loss_position(method) is not None and not trains
+    is_joint = loss_position(method) is not None and not TRAINING_LOOP.search(name.lower())
     return bool(method.required) and (is_joint or has_derivative_flag(method))

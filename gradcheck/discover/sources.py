@@ -4,11 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
+from gradcheck.discover.outlines import outline, stands_at
 from gradcheck.errors import UsageError
 
 PROJECT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
@@ -27,6 +28,7 @@ class Source:
     path: Path
     label: str  # as it is reported: two folders may each hold a `layers.py`
     attribute: str | None = None  # the one layer that was asked for
+    is_named: bool = field(default=True, compare=False)  # or else it was met within a folder
 
 
 def modules(target: str) -> list[Source]:
@@ -37,7 +39,22 @@ def modules(target: str) -> list[Source]:
     first, *others = _expand(place.removesuffix(":"))  # pytest writes file.py::name
     if others and first.path.name != "__init__.py":
         raise UsageError(f"{place} is a folder of modules. Name the one that holds {attribute}.")
-    return [replace(first, attribute=attribute)]
+    return [replace(first, attribute=attribute, is_named=True)]
+
+
+def skipped(target: str) -> list[Source]:
+    """What the search of a folder leaves out: files, and folders that hold Python files."""
+    if os.path.exists(target):
+        places = [target]
+    else:
+        spec = _locate(target, _search_path())
+        places = list(spec.submodule_search_locations or ()) if spec else []
+    return [
+        _at_path(path, folder)
+        for folder in (Path(place).resolve() for place in places if os.path.isdir(place))
+        for path, is_skipped in _walk(folder)
+        if is_skipped and (path.is_file() or _is_unseen_code(path, folder))
+    ]
 
 
 def _expand(place: str) -> list[Source]:
@@ -49,7 +66,7 @@ def _expand(place: str) -> list[Source]:
         return [_at_path(Path(place).resolve(), Path(place).resolve().parent)]
     if os.path.isdir(place):
         folder = Path(place).resolve()
-        return [_at_path(path, folder) for path in _python_files(folder)]
+        return [replace(_at_path(path, folder), is_named=False) for path in _python_files(folder)]
     if not place.endswith(".py") and (sources := _by_name(place)):
         return sources
     raise UsageError(
@@ -59,24 +76,41 @@ def _expand(place: str) -> list[Source]:
 
 
 def _python_files(folder: Path) -> Iterator[Path]:
+    return (path for path, is_skipped in _walk(folder) if not is_skipped)
+
+
+def _walk(folder: Path) -> Iterator[tuple[Path, bool]]:
+    """Each Python file and each folder that is not entered, with whether it is skipped."""
+
     def refuse(error: OSError) -> None:
         raise UsageError(f"{error.filename} cannot be read: {error.strerror}. Allow access to it.")
 
     for parent, folders, files in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not _is_skipped(Path(parent, name)))
+        left_out = {name for name in folders if _is_skipped(Path(parent, name))}
+        yield from ((Path(parent, name), True) for name in sorted(left_out))
+        folders[:] = sorted(set(folders) - left_out)
         for name in sorted(files, key=lambda name: (name != "__init__.py", name)):
-            if name.endswith(".py") and not name.startswith(".") and name not in SKIPPED_FILES:
-                yield Path(parent, name)
+            if name.endswith(".py") and not name.startswith("."):
+                yield Path(parent, name), name in SKIPPED_FILES
 
 
 def _is_skipped(folder: Path) -> bool:
     is_output = folder.name in SKIPPED_FOLDERS and not _holds(folder, "__init__.py")
-    return is_output or folder.name.startswith(".") or _holds(folder, *ENVIRONMENT_MARKERS)
+    is_hidden = folder.name.startswith(".") or _holds(folder, *ENVIRONMENT_MARKERS)
+    return is_output or is_hidden or folder.is_symlink()
+
+
+def _is_unseen_code(folder: Path, target_folder: Path) -> bool:
+    """A link to another part of the target leaves nothing unseen."""
+    if folder.is_symlink() and folder.resolve().is_relative_to(target_folder):
+        return False
+    return any(name.endswith(".py") for _, _, files in os.walk(folder) for name in files)
 
 
 def _at_path(path: Path, target_folder: Path) -> Source:
     root = _import_root(path)
     project = _project(root, target_folder)
+    root = next((home for home in (project / "src", project) if _needs(home, path, root)), root)
     # Scripts import their siblings, and packages without __init__.py from further up.
     between = [folder for folder in path.parents if folder.is_relative_to(project)]
     roots = dict.fromkeys([root, *between, project / "src", target_folder.parent])
@@ -97,6 +131,23 @@ def _import_root(path: Path) -> Path:
     return root
 
 
+def _needs(home: Path, path: Path, root: Path) -> bool:
+    """Whether the file imports from the project's `home` by a name that `root` would capture."""
+    if home not in root.parents or "." in str(root.relative_to(home)):
+        return False
+    module, own = outline(path, (home,)), path.relative_to(root).parts[0]
+    for origin in module.imports() if module else ():
+        top, *_ = parts = origin.removesuffix(".*").split(".")
+        is_captured = top not in ("", own) and stands_at(root / top)
+        if (
+            module
+            and is_captured
+            and (stands_at(home.joinpath(*parts)) or any(module.follow(origin)))
+        ):
+            return True
+    return False
+
+
 def _project(root: Path, target_folder: Path) -> Path:
     """The folder that names are relative to, so that they do not depend on how it was reached."""
     marked = [folder for folder in (root, *root.parents) if _holds(folder, *PROJECT_MARKERS)]
@@ -105,8 +156,7 @@ def _project(root: Path, target_folder: Path) -> Path:
 
 
 def _by_name(dotted: str) -> list[Source]:
-    local = [Path.cwd(), Path.cwd() / "src"]
-    spec = _locate(dotted, [*map(str, local), *sys.path])
+    spec = _locate(dotted, _search_path())
     if spec is None:
         return []
     places = spec.submodule_search_locations or [spec.origin or ""]
@@ -115,9 +165,18 @@ def _by_name(dotted: str) -> list[Source]:
         root = place.parents[dotted.count(".")]
         for path in _python_files(place) if place.is_dir() else [place]:
             module = _dotted(path, root) if place.is_dir() else dotted
-            label = _at_path(path, root).label if root in local else module
-            sources.append(Source(module, (root, path.parent), path, label))
+            label = _at_path(path, root).label if root in _local_roots() else module
+            roots = (root, path.parent)
+            sources.append(Source(module, roots, path, label, is_named=not place.is_dir()))
     return sources
+
+
+def _local_roots() -> list[Path]:
+    return [Path.cwd(), Path.cwd() / "src"]
+
+
+def _search_path() -> list[str]:
+    return [*map(str, _local_roots()), *sys.path]
 
 
 def _locate(dotted: str, folders: list[str]) -> ModuleSpec | None:

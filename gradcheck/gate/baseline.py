@@ -1,45 +1,23 @@
 """gradcheck-baseline.json. A version of the format, once written, must be read for good."""
 
 import json
-import math
 import os
 import shutil
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import filelock
+
 from gradcheck.errors import UsageError
-from gradcheck.model.codec import (
-    decode_example,
-    dumps,
-    encode_example,
-    expect,
-    finite,
-    one_of,
-    record,
-)
-from gradcheck.model.example import Example
-from gradcheck.report import STRONGEST_FIRST, WORST_FIRST, Verdict
+from gradcheck.gate.entries import Entry, decode, encode
+from gradcheck.model.codec import dumps, expect, record
 
 FORMAT = "gradcheck-baseline"
-VERSION = 1
+VERSION = 2
 REMEDY = "Restore it from version control, or delete it and run with --update."
-
-
-@dataclass(frozen=True)
-class Entry:
-    """What the baseline holds for one layer."""
-
-    file: str  # from the baseline's folder; empty for a module outside it
-    verdict: Verdict
-    method: str
-    error: float | None
-    sensitivity: float | None
-    cases: tuple[Example, ...] = ()  # every input at which it ever failed
-    right: tuple[str, ...] = ()  # in a faulty layer, the inputs whose gradients were right
-
+PATIENCE = 60  # seconds to wait for another update, which holds the lock only while it writes
 
 Baseline: TypeAlias = Mapping[str, Entry]
 
@@ -60,9 +38,27 @@ def read(path: Path) -> Baseline:
         raise UsageError(f"{path} is damaged: {error}. {REMEDY}") from None
 
 
+def read_if_any(path: Path) -> Baseline:
+    return read(path) if path.exists() else {}
+
+
+def update(path: Path, change: Callable[[Baseline], Baseline]) -> Baseline:
+    """Read, change and write the file while no other update can."""
+    lock = path.resolve().with_name(f".{path.resolve().name}.lock")
+    try:
+        # A soft lock leaves no file in the project, and works on any file system.
+        with filelock.SoftFileLock(lock, timeout=PATIENCE):
+            write(path, changed := change(read_if_any(path)))
+    except filelock.Timeout:
+        raise UsageError(
+            f"{path} was not written, as it is locked. If no update is running, delete {lock}."
+        ) from None
+    return changed
+
+
 def write(path: Path, baseline: Baseline) -> None:
     """Replace the file in one step, so that a kill at any moment leaves it whole."""
-    layers = {name: _encode(baseline[name]) for name in sorted(baseline)}
+    layers = {name: encode(baseline[name]) for name in sorted(baseline)}
     content = dumps({"format": FORMAT, "version": VERSION, "layers": layers}) + "\n"
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.getpid()}")
@@ -81,18 +77,6 @@ def write(path: Path, baseline: Baseline) -> None:
             draft.unlink()
 
 
-def _encode(entry: Entry) -> dict[str, Any]:
-    return {
-        "file": entry.file,
-        "verdict": entry.verdict,
-        "method": entry.method,
-        "error": finite(entry.error),
-        "sensitivity": finite(entry.sensitivity),
-        **({"right": list(entry.right)} if entry.right else {}),
-        "cases": [encode_example(case) for case in entry.cases],
-    }
-
-
 def _parse(document: Any, path: Path) -> Baseline:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise UsageError(f'{path} is no baseline: it lacks "format": "{FORMAT}". {REMEDY}')
@@ -104,33 +88,14 @@ def _parse(document: Any, path: Path) -> Baseline:
     if version < 1:
         raise ValueError(f"there is no format version {version}")
     layers = record(document, "the file", ("format", "version", "layers"))["layers"]
-    return {name: _entry(name, data) for name, data in expect(layers, dict, "layers").items()}
+    return {k: _entry(k, data, version) for k, data in expect(layers, dict, "layers").items()}
 
 
-def _entry(name: str, data: Any) -> Entry:
+def _entry(name: str, data: Any, version: int) -> Entry:
     try:
-        keys = ("file", "verdict", "method", "error", "sensitivity", "cases")
-        fields = record(data, "the entry", keys, ("right",))
-        return Entry(
-            expect(fields["file"], str, "file"),
-            one_of(fields["verdict"], WORST_FIRST),
-            one_of(fields["method"], STRONGEST_FIRST),
-            _figure(fields["error"], "error"),
-            _figure(fields["sensitivity"], "sensitivity"),
-            tuple(map(decode_example, expect(fields["cases"], list, "cases"))),
-            tuple(
-                expect(name, str, "a name")
-                for name in expect(fields.get("right", []), list, "right")
-            ),
-        )
+        return decode(data, version)
     except (ValueError, OverflowError) as error:
         raise ValueError(f"under {name!r}, {error}") from None
-
-
-def _figure(value: Any, what: str) -> float | None:
-    if value is not None and not (type(value) in (int, float) and 0 <= value < math.inf):
-        raise ValueError(f"{what} is {value!r}, not a finite number from zero up")
-    return None if value is None else float(value)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

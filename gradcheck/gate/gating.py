@@ -1,58 +1,88 @@
 """A whole run against the baseline: judging it, or recording it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from gradcheck.discover import Source, modules
+from gradcheck.discover import modules
+from gradcheck.engine.survey import Probe
 from gradcheck.gate import changes
-from gradcheck.gate.baseline import Baseline, Entry
+from gradcheck.gate.baseline import Baseline
+from gradcheck.gate.changes import Observed
+from gradcheck.gate.entries import Entry
+from gradcheck.gate.observing import Observations
 from gradcheck.model.codec import encode_example
 from gradcheck.report.results import Result, Run
 from gradcheck.report.values import counted
 from gradcheck.runner.audits import Plan
 
 
-def judge(run: Run, baseline: Baseline, plan: Plan, folder: Path) -> Run:
+def judge(seen: Observations, baseline: Baseline, plan: Plan, folder: Path) -> Run:
     """The run with each result weighed against the baseline, and with the layers that are gone."""
-    found = {result.report.name for result in run.results}
+    run = seen.run
     covered = {name for target in plan.targets for name in _covered(baseline, target, folder)}
     gone = [
         changes.vanished(name, baseline[name].file and str(folder / baseline[name].file))
-        for name in covered
-        if name not in found and plan.is_in_shard(name) and _was_looked_for(name, run)
+        for name in sorted(covered.difference(seen.layers))
+        if plan.is_in_shard(name) and _was_looked_for(name, run)
     ]
-    results = [changes.compare(result, baseline.get(result.report.name)) for result in run.results]
-    outside = len(baseline.keys() - covered - found)
+    results = [changes.compare(now, baseline.get(name)) for name, now in seen.layers.items()]
+    outside = len(baseline.keys() - covered - seen.layers.keys())
     notes = [f"Not checked: {counted(outside, 'layer')} of the baseline, outside these targets."]
     return replace(run, results=[*results, *gone], notes=[*run.notes, *(notes if outside else [])])
+
+
+def reservations(seen: Observations, baseline: Baseline) -> Iterator[str]:
+    """What keeps this run from holding the layers to all that it could."""
+    pairs = [(now, baseline[name]) for name, now in seen.layers.items() if name in baseline]
+    if loose := sum(entry.is_loose for _, entry in pairs):
+        yield (
+            f"For {counted(loose, 'layer')}, the baseline does not record what was checked, or how "
+            "far a known fault extends. Run with --update to tighten it."
+        )
+    if smaller := [
+        entry.evidence.budget
+        for now, entry in pairs
+        if entry.evidence and entry.evidence.budget > now.evidence.budget
+    ]:
+        yield f"This run tried fewer examples than the baseline's --max-examples {max(smaller)}."
 
 
 def conclusion(run: Run) -> str:
     failed = sum(result.outcome == "failed" for result in run.results)
     if failed:
-        return f"The gate fails: {counted(failed, 'layer')} got worse. Accept that with --update."
+        can_accept = not any(result.is_unanswered for result in run.results)
+        remedy = " Accept that with --update." * can_accept
+        return f"The gate fails: {counted(failed, 'layer')} got worse.{remedy}"
     return "The gate cannot decide." if run.exit_code else "The gate passes."
 
 
-def record(run: Run, baseline: Baseline, sources: Mapping[str, Source], folder: Path) -> Baseline:
+def record(run: Run, seen: Observations, folder: Path, baseline: Baseline) -> Baseline:
     """The baseline with what a judged run found. Entries that it did not reach are kept."""
     recorded = dict(baseline)
     for result in run.results:
         name = result.report.name
-        if name in sources:
-            file = _relative(sources[name].path, folder)
-            recorded[name] = _entry(result, file, baseline.get(name))
-        else:
+        if name not in seen.layers:
             recorded.pop(name, None)
+        elif not _is_unsettled(result):
+            file = _relative(seen.sources[name].path, folder)
+            recorded[name] = _entry(seen.layers[name], result.change, file, baseline.get(name))
     return recorded
 
 
 def accepted(result: Result) -> Result:
     """A result as it stands once recorded: nothing that the baseline holds fails the gate."""
+    if _is_unsettled(result):
+        return result
     is_pass = result.report.verdict == "pass"
     remark = "" if result.change else result.remark
     return replace(result, outcome="passed" if is_pass else "excused", remark=remark)
+
+
+def _is_unsettled(result: Result) -> bool:
+    """Whether a worker was lost before there was anything to record, or to tighten."""
+    is_unsurveyed = result.change == "not judged" and result.report.verdict != "inconclusive"
+    return result.is_unanswered or is_unsurveyed
 
 
 def _covered(baseline: Baseline, target: str, folder: Path) -> set[str]:
@@ -80,18 +110,25 @@ def _was_looked_for(name: str, run: Run) -> bool:
     return not (run.interrupted or name in run.errors or name.partition(":")[0] in run.errors)
 
 
-def _entry(result: Result, file: str, old: Entry | None) -> Entry:
-    report = result.report
+def _entry(now: Observed, change: str, file: str, old: Entry | None) -> Entry:
+    report = now.result.report
     cases = old.cases if old else ()
     example = report.counterexample
     if example and encode_example(example) not in map(encode_example, cases):
         cases += (example,)
-    is_unchanged = old and old.verdict == report.verdict and result.change in ("", "known")
-    if old and is_unchanged and not changes.has_improved(report, old):
+    is_unchanged = old and old.verdict == report.verdict and change in ("", "known")
+    if old and is_unchanged and not changes.has_improved(now, old):
         return replace(old, file=file, cases=cases)  # so that a diff shows only what matters
-    error, sensitivity = _one_digit(report.error), _one_digit(report.sensitivity)
-    right = report.diagnosis.right
-    return Entry(file, report.verdict, report.method, error, sensitivity, cases, right)
+    figures = _one_digit(report.error), _one_digit(report.sensitivity)
+    right, probes = report.diagnosis.right, _probes(now)
+    return Entry(file, report.verdict, report.method, *figures, cases, right, now.evidence, probes)
+
+
+def _probes(now: Observed) -> tuple[Probe, ...] | None:
+    if now.survey is None:
+        return None
+    counterexample = now.survey.revisited[-1:] if now.result.report.counterexample else []
+    return (*filter(None, counterexample), *now.survey.explored)
 
 
 def _one_digit(figure: float | None) -> float | None:

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections import Counter
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -27,6 +28,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="N",
         help="Budget of each audit that sets none. Default: 100.",
     )
+    group.addoption(
+        "--gradcheck-order",
+        type=int,
+        choices=(1, 2),
+        metavar="N",
+        help="With 2, also check the gradient of each collected backward that has one.",
+    )
+    group.addoption(
+        "--gradcheck-jvp",
+        action="store_true",
+        default=None,
+        help="Also check forward mode, where a collected layer has one.",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -44,10 +58,19 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     """Ordinary tests that pass must not read as layers that pass."""
+    reports = (report for reports in terminalreporter.stats.values() for report in reports)
+    calls = (report for report in reports if getattr(report, "when", "") == "call")
+    properties = [dict(getattr(call, "user_properties", ())) for call in calls]
+    unchecked = Counter(n for each in properties for n in each.get("unchecked", "").splitlines())
+    for note, count in unchecked.items():
+        terminalreporter.write_line(f"gradcheck: {count} x {note}")
     if not config.getoption("gradcheck") or config.getoption("collectonly"):
         return
-    reports = (report for reports in terminalreporter.stats.values() for report in reports)
-    if not any("verdict" in dict(getattr(report, "user_properties", ())) for report in reports):
+    from gradcheck.plugin.items import passed_over
+
+    for note in passed_over(config):
+        terminalreporter.write_line(f"gradcheck: {note}")
+    if not any("verdict" in each for each in properties):
         terminalreporter.write_line("gradcheck: no layer was audited in this run.", yellow=True)
 
 

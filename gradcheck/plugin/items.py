@@ -11,15 +11,18 @@ from typing import Any
 import pytest
 
 from gradcheck.api import audit
-from gradcheck.discover import Config, Source, find, load_config, modules
+from gradcheck.discover import Config, Source, load_config, modules, search, shows_layer
 from gradcheck.discover.loading import load
 from gradcheck.discover.sources import SKIPPED_FILES
 from gradcheck.errors import UsageError
 from gradcheck.model.spec import Spec
+from gradcheck.render import summary
 from gradcheck.report import GradientError, Report, text
+from gradcheck.report.results import NO_LAYER, NOT_SEARCHED
 
 ParameterSet = type(pytest.param())
 SETTINGS = pytest.StashKey[Config]()
+PASSED_OVER = pytest.StashKey[dict[str, str]]()
 
 
 class LayerItem(pytest.Function):
@@ -38,10 +41,12 @@ class LayerItem(pytest.Function):
     def _replay_command(self) -> str:
         words = ["pytest", f"{os.path.relpath(self.path)}::{self.nodeid.partition('::')[2]}"]
         words += ["--gradcheck"] * isinstance(self.parent, LayerModule)
-        for option in ("--gradcheck-seed", "--gradcheck-max-examples"):
+        for option in ("--gradcheck-seed", "--gradcheck-max-examples", "--gradcheck-order"):
             if (value := self.config.getoption(option)) is not None:
                 words.append(f"{option}={value}")
-        return shlex.join(words)
+        return shlex.join(
+            words + ["--gradcheck-jvp"] * bool(self.config.getoption("gradcheck_jvp"))
+        )
 
 
 class LayerModule(pytest.Module):
@@ -53,7 +58,7 @@ class LayerModule(pytest.Module):
 
     def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
         try:
-            layers = find(self._source)
+            layers, unpaired = search(self._source)
         except UsageError as error:
             # As an error of collection it would stop every other test.
             self.obj = ModuleType(self._source.module)
@@ -67,6 +72,10 @@ class LayerModule(pytest.Module):
         for found in layers:
             if _identity(found.spec) not in collected and not _settings(self).excludes(found.name):
                 yield _item(self, found.name.removeprefix(f"{self._source.label}:"), found.spec)
+        for report in (report for report in unpaired if not _settings(self).excludes(report.name)):
+            name = report.name.removeprefix(f"{self._source.label}:")
+            item = LayerItem.from_parent(self, name=name, callobj=_raising(GradientError(report)))
+            yield _waivable(item, report.name)
         if self.session.isinitpath(self.path) and not self._is_test_file:
             yield from (test for test in super().collect() if not isinstance(test, LayerItem))
 
@@ -76,14 +85,24 @@ def with_layers(
 ) -> list[pytest.Collector]:
     """The collectors of a file, and one more for its layers."""
     (source,) = modules(str(path))
-    is_skipped = path.name in SKIPPED_FILES and not parent.session.isinitpath(path)
-    if is_skipped or _settings(parent).excludes(source):
+    if _settings(parent).excludes(source):
         return collectors
     is_test_file = any(map(path.match, parent.config.getini("python_files")))
+    if not (is_test_file or parent.session.isinitpath(path)):
+        has_layer = shows_layer(source)
+        if path.name in SKIPPED_FILES or not has_layer:
+            why = NOT_SEARCHED if has_layer else NO_LAYER
+            parent.config.stash.setdefault(PASSED_OVER, {})[os.path.relpath(path)] = why
+            return collectors
     layers = LayerModule.from_parent(parent, path=path, source=source, is_test_file=is_test_file)
     # pytest imports any file named on the command line its own way, which fewer packages survive.
     kept = [other for other in collectors if is_test_file or type(other) is not pytest.Module]
     return [*kept, layers]
+
+
+def passed_over(config: pytest.Config) -> Iterator[str]:
+    """Notes on the files that --gradcheck did not import."""
+    return summary.passed_over(config.stash.get(PASSED_OVER, {}))
 
 
 def item_for(collector: pytest.Collector, name: str, value: Any) -> pytest.Item | None:
@@ -105,14 +124,21 @@ def _item(parent: pytest.Collector, name: str, spec: Spec) -> LayerItem:
 
     def test() -> None:
         __tracebackhide__ = True
+        completed, notes = settings.complete(spec)
+        if notes:
+            item.user_properties.append(("unchecked", "\n".join(notes)))
         try:
-            _record(item, audit(settings.apply(spec)))
+            _record(item, audit(completed))
         except GradientError as error:
             _record(item, error.report)
             raise
 
     item = LayerItem.from_parent(parent, name=name, callobj=test)
-    if waiver := settings.waiver(spec.name or name):
+    return _waivable(item, spec.name or name)
+
+
+def _waivable(item: LayerItem, name: str) -> LayerItem:
+    if waiver := _settings(item).waiver(name):
         item.add_marker(
             pytest.mark.xfail(reason=f"waived: {waiver}", raises=GradientError, strict=False)
         )
@@ -129,18 +155,19 @@ def _record(item: pytest.Item, report: Report) -> None:
         item.user_properties.append((field, str(getattr(report, field))))
 
 
-def _raising(error: UsageError) -> Callable[[], None]:
+def _raising(error: Exception) -> Callable[[], None]:
     def test() -> None:
         raise error
 
     return test
 
 
-def _settings(node: pytest.Collector) -> Config:
+def _settings(node: pytest.Collector | pytest.Item) -> Config:
     config = node.config
     if SETTINGS not in config.stash:
         try:
-            config.stash[SETTINGS] = load_config(config.rootpath)
+            asked = config.getoption("gradcheck_order"), config.getoption("gradcheck_jvp")
+            config.stash[SETTINGS] = load_config(config.rootpath).asking(*asked)
         except UsageError as error:
             raise pytest.Collector.CollectError(str(error)) from None
     return config.stash[SETTINGS]

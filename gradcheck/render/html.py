@@ -32,7 +32,7 @@ def render(run: Run) -> str:
     body = _tag(
         "body",
         _tag("h1", "gradcheck"),
-        *(_tag("p", printable(line)) for line in (summary.tally(run), *run.notes)),
+        *(_tag("p", printable(line)) for line in (summary.tally(run), *summary.notes(run))),
         _table(results),
         *(_error(name, message) for name, message in run.errors.items()),
         *(_section(number, result) for number, result in enumerate(results)),

@@ -1,8 +1,10 @@
 """A run as JSON. docs/reports.md describes each field."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from gradcheck.model.codec import dumps, encode_example, encode_value, finite
+from gradcheck.render import summary
 from gradcheck.report import Diagnosis, Mismatch
 from gradcheck.report.results import Result, Run
 
@@ -15,10 +17,15 @@ def render(run: Run) -> str:
             "schema": SCHEMA,
             "results": [_result(result) for result in run.worst_first],
             "errors": [{"name": name, "message": text} for name, text in run.errors.items()],
-            "notes": list(run.notes),
+            "notes": summary.notes(run),
+            "passed_over": places(run.passed_over),
             "interrupted": run.interrupted,
         }
     )
+
+
+def places(reasons: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"path": path, "reason": why} for path, why in reasons.items()]
 
 
 def _result(result: Result) -> dict[str, Any]:
@@ -39,6 +46,9 @@ def _result(result: Result) -> dict[str, Any]:
         "set_aside": report.set_aside,
         "set_aside_for": dict(report.set_aside_for),
         "modes": dict(report.modes),
+        "gradients": list(report.gradients),
+        "scope": report.scope,
+        "unreached": list(report.unreached),
         "notes": list(report.notes),
         "seed": report.seed,
         "counterexample": report.counterexample and encode_example(report.counterexample),

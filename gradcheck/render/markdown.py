@@ -15,7 +15,7 @@ def render(run: Run) -> str:
     blocks = [
         "## gradcheck",
         _inline(summary.tally(run)),
-        *map(_inline, run.notes),
+        *map(_inline, summary.notes(run)),
         "\n".join(table) if results else "",
         *(_fenced(summary.describe(r)) for r in results if summary.needs_attention(r)),
         *(_fenced(printable(message)) for message in run.errors.values()),

@@ -1,12 +1,14 @@
 """What every format says of a whole run: a table, the details worth reading, and a last line."""
 
 from collections import Counter
+from collections.abc import Iterator, Mapping
 
 from gradcheck.report import WORST_FIRST, text
-from gradcheck.report.results import Result, Run
-from gradcheck.report.values import one_line, relative
+from gradcheck.report.results import NO_LAYER, NOT_SEARCHED, Result, Run
+from gradcheck.report.values import counted, one_line, relative
 
 COLUMNS = ("verdict", "error", "detects", "examples", "method", "layer")
+MOST_FILES = 5  # that are named, of those with no layer; JSON has them all
 
 
 def cells(result: Result) -> tuple[str, ...]:
@@ -34,6 +36,20 @@ def context(result: Result) -> list[text.Row]:
 
 def describe(result: Result) -> str:
     return text.describe(result.report, context(result))
+
+
+def notes(run: Run) -> list[str]:
+    return [*passed_over(run.passed_over), *run.notes]
+
+
+def passed_over(reasons: Mapping[str, str]) -> Iterator[str]:
+    """The files and folders of the targets that were not looked into."""
+    if files := [one_line(path) for path, why in reasons.items() if why == NO_LAYER]:
+        listed = ", ".join(files[:MOST_FILES] + ["..."] * (len(files) > MOST_FILES))
+        count = counted(len(files), "file")
+        yield f"Not imported, as the source shows no layer: {count} ({listed})."
+    if places := [one_line(path) for path, why in reasons.items() if why == NOT_SEARCHED]:
+        yield f"Skipped: {', '.join(places)}. To audit one, name it as a target."
 
 
 def tally(run: Run) -> str:

@@ -29,7 +29,7 @@ def render(run: Run) -> str:
         *(_asides(result) for result in results if not (alone or summary.needs_attention(result))),
         *(_error(message) for message in run.errors.values()),
         "" if alone else _table(results),
-        "\n".join(line for note in run.notes for line in text.wrapped(note)),
+        "\n".join(line for note in summary.notes(run) for line in text.wrapped(note)),
         "\n".join(text.packed(re.split("(?<=,) ", summary.tally(run)), gap=" ")),
     ]
     return "\n\n".join(filter(None, blocks))

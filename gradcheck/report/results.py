@@ -1,7 +1,7 @@
 """What a whole run found: its reports, and how each bears on the exit code."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from gradcheck.report.report import FAULTS, WORST_FIRST, Report
@@ -10,6 +10,10 @@ from gradcheck.report.report import FAULTS, WORST_FIRST, Report
 Outcome: TypeAlias = Literal["failed", "undecided", "excused", "passed"]
 
 OUTCOMES: tuple[Outcome, ...] = ("failed", "undecided", "excused", "passed")
+
+# Why a file or a folder was passed over.
+NO_LAYER = "its source shows no layer"
+NOT_SEARCHED = "it is not searched by default"
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,12 @@ class Result:
     remark: str = ""  # why the outcome is not what the verdict alone would give
     replay: str = ""  # the command that shows it again
     seconds: float = 0.0
+    cut_short: str = ""  # what became of its worker, if that gave no final answer
+
+    @property
+    def is_unanswered(self) -> bool:
+        """Whether a timeout or a crash is all that is known of the layer."""
+        return bool(self.cut_short) and self.report.counterexample is None
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,12 @@ class Run:
     elsewhere: int = 0  # layers that were found, and left to other shards
     interrupted: bool = False
     seconds: float | None = None
+    passed_over: Mapping[str, str] = field(default_factory=dict)  # files and folders, and why
+    unwritten: Sequence[str] = ()  # why each output that failed did so
+
+    def without_output(self, error: Exception) -> "Run":
+        """The run, after one of its outputs could not be written."""
+        return replace(self, unwritten=[*self.unwritten, str(error)])
 
     @property
     def worst_first(self) -> list[Result]:
@@ -46,7 +62,7 @@ class Run:
             return 130
         if "failed" in outcomes:
             return 1
-        if self.errors:
+        if self.errors or self.unwritten:
             return 2
         return 3 if "undecided" in outcomes or not (outcomes or self.elsewhere) else 0
 

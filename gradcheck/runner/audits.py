@@ -3,7 +3,7 @@
 import shlex
 import time
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,7 +16,9 @@ from gradcheck.model.example import Example
 from gradcheck.report import Report
 from gradcheck.report.results import Result, Run, outcome_of
 from gradcheck.runner.schedule import Finished, Imported, Task, run
+from gradcheck.runner.selection import select
 from gradcheck.runner.tasks import audit_layer
+from gradcheck.runner.waivers import idle_waivers
 from gradcheck.runner.worker import Limits
 from gradcheck.saving import target_of
 
@@ -42,6 +44,18 @@ class Plan:
     limits: Limits
     shard: tuple[int, int] = (1, 1)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the targets may be all of the project's layers, as far as one can tell."""
+        if self.config.targets:
+            return all(
+                any(map(Path(own).is_relative_to, self.targets)) for own in self.config.targets
+            )
+        return not any(s.attribute for target in self.targets for s in modules(target)[:1])
+
+    def takes(self, name: str) -> bool:
+        return self.is_in_shard(name) and not self.config.excludes(name)
+
     def is_in_shard(self, name: str) -> bool:
         """By name alone, so that machines agree even if one of them fails to load a module."""
         index, count = self.shard
@@ -54,6 +68,9 @@ class Answers(Generic[T]):
 
     finished: dict[str, Finished[T]] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
+    unpaired: dict[str, tuple[Source, Report]] = field(default_factory=dict)
+    found: set[str] = field(default_factory=set)  # also the layers that were not run
+    passed_over: dict[str, str] = field(default_factory=dict)
     elsewhere: int = 0
     interrupted: bool = False
     seconds: float = 0.0
@@ -65,24 +82,35 @@ def audit_layers(
     """The run, and where each layer was found."""
     task = partial(audit_layer, config=plan.config, seed=plan.seed, max_examples=plan.max_examples)
     answers = run_on_layers(plan, lambda name: partial(task, replay=replay.get(name, ())), watch)
-    results = [_result(finished, plan) for finished in answers.finished.values()]
     sources = {name: finished.source for name, finished in answers.finished.items()}
-    is_empty = not (results or answers.errors or answers.elsewhere or answers.interrupted)
-    notes = [NOTHING_FOUND] if is_empty else []
-    errors, elsewhere = answers.errors, answers.elsewhere
-    return Run(results, errors, notes, elsewhere, answers.interrupted, answers.seconds), sources
+    sources |= {name: source for name, (source, _) in answers.unpaired.items()}
+    results = [_result(name, answers, plan) for name in sorted(sources)]
+    is_complete = not (answers.errors or answers.interrupted)
+    notes = [NOTHING_FOUND] * (is_complete and not (results or answers.elsewhere))
+    notes += idle_waivers(plan.config, results, answers.found, is_complete and plan.is_whole)
+    errors, elsewhere, interrupted = answers.errors, answers.elsewhere, answers.interrupted
+    run = Run(results, errors, notes, elsewhere, interrupted, answers.seconds, answers.passed_over)
+    return run, sources
 
 
 def run_on_layers(
-    plan: Plan, task_for: Callable[[str], Task[T] | None], watch: Watcher
+    plan: Plan,
+    task_for: Callable[[str], Task[T] | None],
+    watch: Watcher,
+    files: Collection[Path] | None = None,
 ) -> Answers[T]:
-    """Run a task on each layer of the plan that has one. Ctrl-C keeps what is done."""
+    """Run a task on each layer of the plan that has one. Ctrl-C keeps what is done.
+
+    With `files`, no other module is searched.
+    """
 
     def selected(name: str) -> Task[T] | None:
-        return task_for(name) if plan.is_in_shard(name) and not plan.config.excludes(name) else None
+        return task_for(name) if plan.takes(name) else None
 
-    sources, clashes = _sources(plan)
-    answers, start, total = Answers[T](errors=clashes), time.monotonic(), 0
+    start, total = time.monotonic(), 0
+    sources, clashes, passed_over = select(plan.targets, plan.config)
+    sources = [source for source in sources if files is None or source.path in files]
+    answers = Answers[T](errors=clashes, passed_over=passed_over)
     try:
         with closing(run(sources, selected, plan.jobs, plan.limits)) as events:
             for event in events:
@@ -96,23 +124,16 @@ def run_on_layers(
     return replace(answers, finished=dict(finished), errors=dict(errors), seconds=seconds)
 
 
-def _sources(plan: Plan) -> tuple[list[Source], dict[str, str]]:
-    """The modules to load, and an error for each whose name another has taken."""
-    everything = dict.fromkeys(source for target in plan.targets for source in modules(target))
-    sources = [source for source in everything if not plan.config.excludes(source)]
-    owners = {s.label: s.path for s in sorted(sources, key=lambda s: s.path, reverse=True)}
-    errors = {
-        str(source.path): f"{source.path} and {owners[source.label]} would both be reported as "
-        f"{source.label!r}. Give them in separate runs, or exclude one."
-        for source in sources
-        if owners[source.label] != source.path
-    }
-    return [source for source in sources if str(source.path) not in errors], errors
-
-
 def _note(event: Imported | Finished[T], answers: Answers[T], plan: Plan) -> None:
     if isinstance(event, Imported):
-        answers.elsewhere += sum(not plan.config.excludes(n) for n in event.names) - event.taken
+        names = {*event.names, *(report.name for report in event.unpaired)} - answers.found
+        answers.found |= names
+        answers.elsewhere += sum(
+            not (plan.config.excludes(n) or plan.is_in_shard(n)) for n in names
+        )
+        for report in (report for report in event.unpaired if plan.takes(report.name)):
+            attribute = report.name.removeprefix(f"{event.source.label}:")
+            answers.unpaired[report.name] = replace(event.source, attribute=attribute), report
         if event.error:
             name = ":".join(filter(None, [event.source.label, event.source.attribute]))
             answers.errors[name] = event.error
@@ -122,15 +143,36 @@ def _note(event: Imported | Finished[T], answers: Answers[T], plan: Plan) -> Non
         answers.finished[event.name] = event
 
 
-def _result(finished: Finished[Report], plan: Plan) -> Result:
-    report = finished.answer
-    if not isinstance(report, Report):
-        where = str(finished.source.path)
-        report = Report(finished.name, "error", reason=str(report), location=where, seed=plan.seed)
-    words = ["gradcheck", "audit", target_of(finished.source, Path.cwd())]
-    words += ["--seed", str(plan.seed)] * (plan.seed != 0)
-    words += ["--max-examples", str(plan.max_examples)] * (plan.max_examples != 100)
-    result = Result(report, outcome_of(report), replay=shlex.join(words), seconds=finished.seconds)
-    if report.verdict != "pass" and (waiver := plan.config.waiver(report.name)):
+def _result(name: str, answers: Answers[Report], plan: Plan) -> Result:
+    if name in answers.unpaired:
+        source, report = answers.unpaired[name]
+        result = Result(report, outcome_of(report))
+    else:
+        finished = answers.finished[name]
+        source, report = finished.source, _report(finished, plan.seed)
+        cut_short = "" if isinstance(finished.answer, Report) else str(finished.answer)
+        result = Result(report, outcome_of(report), seconds=finished.seconds, cut_short=cut_short)
+    result = replace(result, replay=_replay_command(source, plan))
+    if report.verdict != "pass" and (waiver := plan.config.waiver(name)):
         return replace(result, outcome="excused", remark=f"waived: {waiver}")
     return result
+
+
+def _report(finished: Finished[Report], seed: int) -> Report:
+    if isinstance(finished.answer, Report):
+        return finished.answer
+    if fault := finished.interim:
+        note = (
+            f"The fault is shown as it was found, since the audit ended early: {finished.answer}."
+        )
+        return replace(fault, notes=(*fault.notes, note))
+    where = str(finished.source.path)
+    return Report(finished.name, "error", reason=str(finished.answer), location=where, seed=seed)
+
+
+def _replay_command(source: Source, plan: Plan) -> str:
+    words = ["gradcheck", "audit", target_of(source, Path.cwd())]
+    words += ["--seed", str(plan.seed)] * (plan.seed != 0)
+    words += ["--max-examples", str(plan.max_examples)] * (plan.max_examples != 100)
+    words += ["--order", "2"] * (plan.config.further.order == 2)
+    return shlex.join(words + ["--jvp"] * plan.config.further.jvp)

@@ -4,6 +4,7 @@ import faulthandler
 import gc
 import multiprocessing
 import os
+import pickle
 import random
 import re
 import signal
@@ -22,8 +23,9 @@ import numpy as np
 import pebble
 import psutil
 
-from gradcheck.discover import Found, Source, find
+from gradcheck.discover import Found, Source, search
 from gradcheck.errors import UsageError
+from gradcheck.report import Report
 
 T = TypeVar("T")
 
@@ -31,22 +33,27 @@ CAN_FORK = sys.platform == "linux"  # on macOS, system libraries do not survive 
 CONTEXT = multiprocessing.get_context("fork" if CAN_FORK else "spawn")
 GRACE = 5  # seconds past its deadline at which a task ends itself, should the parent be killed
 CRASH_LOG = "crash.log"
+INTERIM = "interim.pickle"
 STDLIB = sysconfig.get_path("stdlib")
 
 _layers: dict[str, Found] = {}
+_scratch = Path()  # this worker's folder, whatever users' code does to `tempfile`
 
 
 class Lost(Exception):
     """A task gave no answer. The message says what became of it."""
 
 
-class Contents(NamedTuple):
+class Loaded(NamedTuple):
     names: list[str]
+    unpaired: list[Report]
     can_fork: bool
 
 
 def isolate(scratch: str) -> None:
     """Cut this process off from the terminal, and from its parent's process group."""
+    global _scratch
+    _scratch = Path(scratch)
     if sys.platform != "win32":
         import resource
 
@@ -58,28 +65,43 @@ def isolate(scratch: str) -> None:
     sys.stdout = sys.stderr = open(nowhere, "w", encoding="utf-8", errors="replace")  # noqa: SIM115
     sys.dont_write_bytecode = True
     tempfile.tempdir = scratch  # the parent clears it, since a worker runs no exit handlers
-    crash_log = os.open(Path(scratch, CRASH_LOG), os.O_WRONLY | os.O_CREAT)
+    crash_log = os.open(Path(scratch, CRASH_LOG), os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     faulthandler.enable(crash_log, all_threads=False)
     multiprocessing.current_process().daemon = False  # or it may start no process of its own
 
 
-def load(source: Source) -> Contents:
+def load(source: Source) -> Loaded:
     # Constants that a module draws as it loads must be the same in every worker and every run.
     random.seed(0)
     np.random.seed(0)
-    _layers.update({found.name: found for found in find(source)})
+    layers, unpaired = search(source)
+    _layers.update({found.name: found for found in layers})
     for framework in [name for name in ("torch", "jax") if _layers and name in sys.modules]:
         with suppress(Exception):  # only a head start for the forks: an audit reports the cause
             import_module(f"gradcheck.layers.{framework}")
     gc.freeze()  # a collection in a fork would otherwise copy every page
     # A fork has none of its parent's threads, so a runtime that started some would hang in it.
-    return Contents(list(_layers), CAN_FORK and psutil.Process().num_threads() == 1)
+    return Loaded(list(_layers), unpaired, CAN_FORK and psutil.Process().num_threads() == 1)
 
 
 def perform(task: Callable[[Found], T], name: str) -> T:
     if name not in _layers:
         raise Lost("the layer was gone when its module was imported again")
     return task(_layers[name])
+
+
+def leave_interim(answer: object) -> None:
+    """Leave what a task has found so far where the parent gets it, should the task be lost."""
+    with suppress(OSError):  # the task may still finish
+        draft = _scratch / f"{INTERIM}.draft"
+        draft.write_bytes(pickle.dumps(answer))
+        draft.replace(_scratch / INTERIM)
+
+
+def read_interim(scratch: str) -> Any:
+    """In the parent: what the last task left, or None."""
+    path = Path(scratch, INTERIM)
+    return pickle.loads(path.read_bytes()) if path.exists() else None
 
 
 def guarded(timeout: float, function: Callable[..., T], *arguments: Any) -> T:
@@ -109,14 +131,15 @@ def forked(timeout: float, function: Callable[..., T], *arguments: Any) -> T:
     try:
         return future.result()
     except pebble.ProcessExpired as death:
-        raise Lost(cause_of(death, tempfile.gettempdir())) from None
+        raise Lost(cause_of(death.exitcode, str(_scratch))) from None
 
 
-def cause_of(death: Exception, scratch: str) -> str:
-    code = death.exitcode if isinstance(death, pebble.ProcessExpired) else None
+def cause_of(code: int | None, scratch: str) -> str:
+    """What became of a process that ended with this exit code."""
     if code is not None and code >= 0:
         return f"the worker exited with status {code}"
-    log = Path(scratch, CRASH_LOG).read_text("ascii", "replace")
+    path = Path(scratch, CRASH_LOG)
+    log = path.read_text("ascii", "replace") if path.exists() else ""
     frames = re.findall(r'File "(.+)", line (\d+)', log)  # the innermost first
     lines = [f"{Path(file).name}:{line}" for file, line in frames if not file.startswith(STDLIB)]
     where = f" at {lines[0]}" if lines else ""

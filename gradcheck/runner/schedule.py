@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from gradcheck.discover import Found, Source
 from gradcheck.errors import UsageError
+from gradcheck.report import Report
 from gradcheck.runner.host import Lost
 from gradcheck.runner.worker import Limits, Worker
 
@@ -28,6 +29,7 @@ class Imported:
     names: Sequence[str] = ()
     taken: int = 0  # how many of those will be run
     error: str = ""
+    unpaired: Sequence[Report] = ()  # on each backward that has no forward
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Finished(Generic[T]):
     name: str
     answer: T | UsageError | Lost
     seconds: float
+    interim: T | None = None  # what a lost task had found by then
 
 
 def run(
@@ -85,16 +88,16 @@ class _Schedule(Generic[T]):
 
     def _lead(self, source: Source, worker: Worker) -> None:
         try:
-            names = worker.start()
+            loaded = worker.start()
         except (UsageError, Lost) as error:
             cause = f"{source.label} does not import: {error}." if type(error) is Lost else error
             self._events.put(Imported(source, error=str(cause)))
             return
         with self._lock:  # two targets may name one layer
-            fresh = [name for name in names if name not in self._seen]
+            fresh = [name for name in loaded.names if name not in self._seen]
             self._seen.update(fresh)
         queue = deque((name, task) for name in fresh if (task := self._task_for(name)))
-        self._events.put(Imported(source, fresh, len(queue)))
+        self._events.put(Imported(source, fresh, len(queue), unpaired=loaded.unpaired))
         for _ in range(min(self._jobs, len(queue)) - 1):
             self._submit(self._drain, source, queue)
         self._drain(source, worker, queue)
@@ -112,4 +115,5 @@ class _Schedule(Generic[T]):
             except (UsageError, Lost) as error:
                 answer = type(error)(str(error))  # without the frames, which hold the worker
             layer = replace(source, attribute=name.removeprefix(f"{source.label}:"))
-            self._events.put(Finished(layer, name, answer, time.monotonic() - start))
+            interim = worker.interim() if isinstance(answer, Lost) else None
+            self._events.put(Finished(layer, name, answer, time.monotonic() - start, interim))

@@ -10,24 +10,37 @@ from gradcheck.discover import Config, Found
 from gradcheck.model.codec import decode_example, encode_example
 from gradcheck.model.example import Example
 from gradcheck.pipeline import audit_spec
-from gradcheck.report import Report
+from gradcheck.report import WORST_FIRST, Report
+from gradcheck.runner import host
 
 
 def audit_layer(
     found: Found, *, config: Config, seed: int, max_examples: int, replay: Sequence[Example]
 ) -> Report:
-    report = audit_spec(
-        config.apply(found.spec), seed=seed, max_examples=max_examples, replay=replay
-    )
-    nearest_passing = _portable(report.diagnosis.nearest_passing)
-    return replace(
-        report,
-        name=found.name,
-        counterexample=_portable(report.counterexample),
-        diagnosis=replace(report.diagnosis, nearest_passing=nearest_passing),
+    spec, notes = config.complete(found.spec)
+    worst = len(WORST_FIRST)
+
+    def for_parent(report: Report) -> Report:
+        failing, passing = report.counterexample, report.diagnosis.nearest_passing
+        return replace(
+            report,
+            name=found.name,
+            notes=(*report.notes, *notes),
+            counterexample=failing and portable(failing),
+            diagnosis=replace(report.diagnosis, nearest_passing=passing and portable(passing)),
+        )
+
+    def keep(fault: Report) -> None:
+        nonlocal worst
+        if (rank := WORST_FIRST.index(fault.verdict)) < worst:
+            worst = rank
+            host.leave_interim(for_parent(fault))
+
+    return for_parent(
+        audit_spec(spec, seed=seed, max_examples=max_examples, replay=replay, on_fault=keep)
     )
 
 
-def _portable(example: Example | None) -> Example | None:
+def portable(example: Example) -> Example:
     """Hyperparameters may be users' objects, which the parent must not unpickle."""
-    return example and decode_example(encode_example(example))
+    return decode_example(encode_example(example))

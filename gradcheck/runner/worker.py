@@ -1,5 +1,6 @@
 """The parent's handle on one worker, with the limits that it enforces."""
 
+import multiprocessing
 import os
 import signal
 import sys
@@ -9,6 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, wait
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
@@ -16,6 +18,7 @@ import pebble
 import psutil
 
 from gradcheck.discover import Found, Source
+from gradcheck.errors import UsageError
 from gradcheck.runner import host
 from gradcheck.runner.host import Lost
 
@@ -33,25 +36,39 @@ class Limits:
     memory: int  # resident megabytes for one process
 
 
+def scratch_folder() -> TemporaryDirectory[str]:
+    try:
+        return TemporaryDirectory(prefix="gradcheck-", ignore_cleanup_errors=True)
+    except OSError as error:
+        raise UsageError(
+            f"There is no room for temporary files: {error.strerror}. "
+            "Free some space, or set TMPDIR to a folder that has it."
+        ) from None
+
+
 class Worker:
     """Runs tasks on the layers of one module. A process that is lost is replaced when needed."""
 
     def __init__(self, source: Source, limits: Limits, stop: threading.Event) -> None:
         self._source, self._limits, self._stop = source, limits, stop
         self._pool: pebble.ProcessPool | None = None
+        self._scratch = scratch_folder()
 
-    def start(self) -> list[str]:
+    def start(self) -> host.Loaded:
         """Import the module, and name its layers."""
         with _starting:
-            self._scratch = TemporaryDirectory(prefix="gradcheck-", ignore_cleanup_errors=True)
             self._pool = pebble.ProcessPool(
                 1, initializer=host.isolate, initargs=[self._scratch.name], context=host.CONTEXT
             )
-            self._process = psutil.Process(self._pool.schedule(os.getpid).result())
-        names, self._can_fork = self._call(host.guarded, host.load, self._source)
-        return list(names)
+            pid = self._pool.schedule(os.getpid).result()
+            self._child = next(c for c in multiprocessing.active_children() if c.pid == pid)
+            self._process = psutil.Process(pid)
+        loaded: host.Loaded = self._call(host.guarded, host.load, self._source)
+        self._can_fork = loaded.can_fork
+        return loaded
 
     def perform(self, task: Callable[[Found], T], name: str) -> T:
+        Path(self._scratch.name, host.INTERIM).unlink(missing_ok=True)
         if self._pool is None:
             self.start()
         try:
@@ -60,9 +77,17 @@ class Worker:
             return answer
         finally:
             if not self._can_fork:
-                self.close()
+                self._end_process()
+
+    def interim(self) -> Any:
+        """What the last task had found when it was lost, or None."""
+        return host.read_interim(self._scratch.name)
 
     def close(self) -> None:
+        self._end_process()
+        self._scratch.cleanup()
+
+    def _end_process(self) -> None:
         """End the worker, and every process that it started."""
         pool, self._pool = self._pool, None
         if pool is None:
@@ -75,7 +100,6 @@ class Worker:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)  # those whose parent has gone
         pool.join()
-        self._scratch.cleanup()
 
     def _call(self, wrapper: Callable[..., Any], *call: Any) -> Any:
         assert self._pool is not None
@@ -87,17 +111,19 @@ class Worker:
             return future.result()
         except (pebble.ProcessExpired, RuntimeError) as death:
             # The pool itself breaks if its worker dies idle, or before a task is seen to begin.
-            cause = host.cause_of(death, self._scratch.name)
-            self.close()
+            cause = host.cause_of(getattr(death, "exitcode", None), self._scratch.name)
+            self._end_process()
             raise Lost(cause) from None
         except BaseException:
-            self.close()
+            self._end_process()
             raise
 
     def _enforce_limits(self, deadline: float) -> None:
         timeout, memory = self._limits.timeout, self._limits.memory
         if self._stop.is_set():
             raise CancelledError
+        if self._child.exitcode == 0:  # the pool takes that for a retirement, and waits on
+            raise Lost(host.cause_of(0, self._scratch.name))
         if time.monotonic() > deadline:
             raise Lost(f"timed out after {timeout:g} s. If it is only slow, raise --timeout")
         for process in self._family():

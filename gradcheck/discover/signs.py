@@ -1,0 +1,192 @@
+"""Whether a file's source shows a layer. To import a script that holds none would only run it."""
+
+import ast
+import builtins
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from gradcheck.discover.outlines import (
+    FUNCTIONS,
+    Definition,
+    Outline,
+    bound_by,
+    dotted_name,
+    outline,
+)
+from gradcheck.discover.pairs import TRAINING_LOOP
+from gradcheck.discover.sources import Source
+from gradcheck.discover.unpaired import may_be_backward
+from gradcheck.layers import names
+from gradcheck.layers.numpy.conventions import CONVENTIONS, convention_of, forward_spellings
+
+DECLARES = frozenset({"Spec"})
+MAKES_LAYER = DECLARES | {"custom_vjp", "custom_jvp", "custom_op", "triton_op", "register_autograd"}
+HIDES_NAMES = frozenset({"exec", "globals"})  # what these define, no source shows
+
+
+def shows_layer(source: Source) -> bool:
+    """Errs towards yes: a file that does not parse, or a class of unknown descent, may hold one."""
+    module = outline(source.path, (*source.roots, *(Path(entry) for entry in sys.path if entry)))
+    if module is None:
+        return True
+    classes = (node for node in ast.walk(module.tree) if isinstance(node, ast.ClassDef))
+    return (
+        _has_backward_function(module)
+        or any(_is_layer_class(Definition(module, node)) for node in classes)
+        or _makes_layer(module, source.roots)
+        or _holds_torch_module(module)
+    )
+
+
+def _has_backward_function(module: Outline) -> bool:
+    functions = {name: node for name, nodes in module.bound.items() for node in nodes}
+    functions = {name: node for name, node in functions.items() if _is_function(node, module)}
+    visible = {names.snake(name) for name in (*functions, *module.imported)}
+    for name, node in functions.items():
+        spellings = set(forward_spellings(names.snake(name)))
+        if spellings & visible or ("*" in visible and spellings and convention_of(name)):
+            return True
+        if may_be_backward(name, _parameters(node), functions):
+            return True
+        if _is_own_backward(node, is_training=bool(TRAINING_LOOP.search(name.lower()))):
+            return True
+    return False
+
+
+def _is_function(node: ast.stmt, module: Outline) -> bool:
+    """A `def`, a lambda, an alias, or what one of the module's own factories returns."""
+    value = getattr(node, "value", None)
+    if isinstance(value, ast.Call):
+        makers = module.bound.get(dotted_name(value.func), [])
+        inner = (
+            part for maker in (value, *makers) for part in ast.walk(maker) if part is not maker
+        )
+        return any(isinstance(part, (*FUNCTIONS, ast.Lambda)) for part in inner)
+    if isinstance(value, ast.Name):
+        return any(isinstance(other, FUNCTIONS) for other in module.bound.get(value.id, []))
+    return isinstance(node, FUNCTIONS) or isinstance(value, ast.Lambda)
+
+
+def _parameters(node: ast.AST) -> list[str]:
+    signature = next((part for part in ast.walk(node) if isinstance(part, ast.arguments)), None)
+    return [a.arg for a in ast.walk(signature) if isinstance(a, ast.arg)] if signature else []
+
+
+def _is_own_backward(node: ast.stmt, is_training: bool = False) -> bool:
+    """One with a flag such as `derivative=False`, or that returns a loss and its gradients."""
+    if not isinstance(node, FUNCTIONS):
+        return False
+    positional = [*node.args.posonlyargs, *node.args.args]
+    defaults = [*zip(positional[::-1], node.args.defaults[::-1])]
+    keywords = zip(node.args.kwonlyargs, node.args.kw_defaults)
+    flags = (a.arg for a, value in (*defaults, *keywords) if getattr(value, "value", 0) is False)
+    if any(flag in names.DERIVATIVE_FLAG for flag in flags):
+        return True
+    for value in (part.value for part in ast.walk(node) if isinstance(part, ast.Return)):
+        words = [getattr(e, "id", getattr(e, "attr", "")) for e in getattr(value, "elts", [])]
+        if any(w in names.LOSS for w in words) and any(w in names.GRADIENT for w in words):
+            return not is_training
+    return False
+
+
+def _is_layer_class(kind: Definition) -> bool:
+    line = list(_ancestry(kind, set()))
+    if None in line:
+        return True
+    members = [member for each in line if each for member in getattr(each.node, "body", [])]
+    for member, name in ((each, name) for each in members for name in bound_by(each)):
+        is_forward = name in names.FORWARD or name in names.VALUE
+        if any(name in c.backward for c in CONVENTIONS) or (
+            is_forward and _is_own_backward(member)
+        ):
+            return True
+        if name == "forward" and _is_from_torch(line):
+            return True
+    # A class may be a mere namespace for functions.
+    static = [m for m in members if "staticmethod" in _words(getattr(m, "decorator_list", []))]
+    spelt = {names.snake(name) for member in static for name in bound_by(member)}
+    is_paired = any(spelt.intersection(forward_spellings(name)) for name in spelt)
+    return is_paired or any(map(_is_own_backward, static))
+
+
+def _ancestry(kind: Definition, seen: set[ast.stmt]) -> Iterator[Definition | None]:
+    """The class and its bases outside Python's library. None stands for one that is not found."""
+    module, node = kind
+    if node in seen:
+        return
+    seen.add(node)
+    if isinstance(node, ast.ClassDef):
+        yield kind
+    for base in node.bases if isinstance(node, ast.ClassDef) else [getattr(node, "value", node)]:
+        while isinstance(base, ast.Subscript | ast.Call):  # as Generic[T], or namedtuple(...)
+            base = base.value if isinstance(base, ast.Subscript) else base.func
+        name = dotted_name(base)
+        if module.is_standard(name):
+            continue
+        definitions = list(module.define(name))
+        if not definitions and not hasattr(builtins, name):
+            yield None
+        for definition in definitions:
+            yield from _ancestry(definition, seen)
+
+
+def _is_from_torch(line: Iterable[Definition | None]) -> bool:
+    return any(each and "torch" in each.outline.path.parts for each in line)
+
+
+def _makes_layer(module: Outline, project: tuple[Path, ...]) -> bool:
+    """Whether an import may make a Spec or a custom rule, itself or by the project's helpers."""
+    own = (part for node in module.statements for part in _run_at_once(node))
+    pending: list[tuple[Outline, ast.AST, frozenset[str]]]
+    pending = [(module, part, MAKES_LAYER | HIDES_NAMES) for part in own]
+    seen: set[ast.stmt] = set()
+    for home, node, makers in pending:
+        mentioned = {name for part in ast.walk(node) if (name := dotted_name(part))}
+        origins = (origin for name in mentioned for origin in home.imported.get(name, ()))
+        if makers & {*_words([node]), *(origin.rpartition(".")[2] for origin in origins)}:
+            return True
+        for other, found in (each for name in mentioned for each in home.define(name)):
+            if found not in seen and _is_within(other.path, project, module.path):
+                seen.add(found)
+                # To use a custom rule makes no new one, but a Spec may be copied with changes.
+                if isinstance(found, FUNCTIONS):
+                    pending += [(other, part, makers & MAKES_LAYER) for part in found.body]
+                else:
+                    pending.append((other, found, DECLARES))
+    return False
+
+
+def _is_within(path: Path, project: tuple[Path, ...], importer: Path) -> bool:
+    """Leaves out the libraries of an environment that lies in the project's folder."""
+    is_library = "site-packages" in path.parts and "site-packages" not in importer.parts
+    return not is_library and any(map(path.is_relative_to, project))
+
+
+def _run_at_once(node: ast.stmt) -> list[ast.expr]:
+    """The expressions of a statement, less the bodies of what it defines."""
+    if isinstance(node, (*FUNCTIONS, ast.ClassDef)):
+        return node.decorator_list
+    return [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+
+
+def _holds_torch_module(module: Outline) -> bool:
+    """A model that is made and then left alone. One that a script goes on to use does not count."""
+    makers = [node for node in module.statements if _is_torch_instance(node, module)]
+    made = {name for node in makers for name in bound_by(node)}
+    others = (node for node in module.statements if node not in makers)
+    return bool(made) and not made & _words(part for node in others for part in _run_at_once(node))
+
+
+def _is_torch_instance(node: ast.stmt, module: Outline) -> bool:
+    if not isinstance(call := getattr(node, "value", None), ast.Call):
+        return False
+    kinds = module.define(dotted_name(call.func))
+    classes = (each for each in kinds if isinstance(each.node, ast.ClassDef))
+    return any(_is_from_torch(_ancestry(each, set())) and _is_layer_class(each) for each in classes)
+
+
+def _words(nodes: Iterable[ast.AST]) -> set[str]:
+    """Every name and attribute that they mention."""
+    parts = (part for node in nodes for part in ast.walk(node))
+    return {getattr(part, "id", getattr(part, "attr", "")) for part in parts}
