@@ -1,16 +1,18 @@
 """What the names of a module stand for, read from its source without running any of it."""
 
 import ast
+import builtins
 import functools
+import os
 import sys
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-DEEPEST = 12  # imports of imports that are followed; modules may import each other
+
+Asked = tuple[tuple[Path, str], ...]  # the files and names that a search has come through
 
 
 class Definition(NamedTuple):
@@ -20,29 +22,39 @@ class Definition(NamedTuple):
     node: ast.stmt
 
 
+class TopLevel:
+    """What the import of one file runs, and the names that this binds."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        self.tree, self.statements = tree, list(_on_import(tree.body))
+        self.bound: dict[str, list[ast.stmt]] = {}
+        self.imported: dict[str, list[str]] = {}  # as in "..ops.relu"
+        for node in self.statements:
+            for name in bound_by(node):
+                self.bound.setdefault(name, []).append(node)
+            for name, origin in _imported_by(node):
+                self.imported.setdefault(name, []).append(origin)
+
+
 class Outline:
     """The top level of one module. Its imports are followed into `roots`, and no further."""
 
-    def __init__(self, path: Path, tree: ast.Module, roots: tuple[Path, ...]) -> None:
-        self.path, self.tree, self.roots = path, tree, roots
-        self.statements = list(_on_import(tree.body))
-        self.bound: defaultdict[str, list[ast.stmt]] = defaultdict(list)
-        self.imported: defaultdict[str, list[str]] = defaultdict(list)  # as in "..ops.relu"
-        for node in self.statements:
-            for name in bound_by(node):
-                self.bound[name].append(node)
-            for name, origin in _imported_by(node):
-                self.imported[name].append(origin)
+    def __init__(self, path: Path, top: TopLevel, roots: tuple[Path, ...]) -> None:
+        self.path, self.roots = path, roots
+        self.tree, self.statements = top.tree, top.statements
+        self.bound, self.imported = top.bound, top.imported
 
-    def define(self, dotted: str, depth: int = DEEPEST) -> Iterator[Definition]:
+    def define(self, dotted: str, asked: Asked = ()) -> Iterator[Definition]:
         """Each place that may define the name. A method leads to its class."""
         name, dot, rest = dotted.partition(".")
+        if (self.path, name) in asked:  # modules may import each other
+            return
         yield from (Definition(self, node) for node in self.bound.get(name, ()))
         origins = [origin + dot + rest for origin in self.imported.get(name, ())]
-        if not origins and name not in self.bound:
+        if not (origins or name in self.bound or hasattr(builtins, name)):
             origins = [origin.removesuffix("*") + dotted for origin in self.imported.get("*", ())]
-        for origin in origins if depth else ():
-            yield from self.follow(origin, depth - 1)
+        for origin in dict.fromkeys(origins):
+            yield from self.follow(origin, (*asked, (self.path, name)))
 
     def is_standard(self, dotted: str) -> bool:
         """Whether the name comes from Python's own library."""
@@ -57,23 +69,23 @@ class Outline:
             elif isinstance(node, ast.ImportFrom):
                 yield from (origin for _, origin in _imported_by(node))
 
-    def follow(self, origin: str, depth: int = DEEPEST) -> Iterator[Definition]:
+    def follow(self, origin: str, asked: Asked = ()) -> Iterator[Definition]:
         """Each place that may define what is imported under this full name."""
         parts = origin.lstrip(".").split(".")
         level = len(origin) - len(origin.lstrip("."))
-        folders = self.path.parents[level - 1 : level] if level else self.roots
-        for folder in folders:
+        homes = (root for root in self.roots if _holds(root, parts[0]))
+        for folder in self.path.parents[level - 1 : level] if level else homes:
             for end in range(len(parts) - 1, -1 if level else 0, -1):
                 path = stands_at(folder.joinpath(*parts[:end]))
                 if path and (module := outline(path, self.roots)):
-                    yield from module.define(".".join(parts[end:]), depth)
+                    yield from module.define(".".join(parts[end:]), asked)
                     return
 
 
 def outline(path: Path, roots: tuple[Path, ...]) -> Outline | None:
     """None for a file that cannot be read or parsed."""
     try:
-        return _parsed(path, path.read_bytes(), roots)
+        return Outline(path, _parsed(path.read_bytes()), roots)
     except (OSError, SyntaxError, ValueError, RecursionError):
         return None
 
@@ -100,10 +112,14 @@ def bound_by(node: ast.stmt) -> list[str]:
     return [name.id for name in names if isinstance(name.ctx, ast.Store)]
 
 
-@functools.lru_cache(maxsize=256)
-def _parsed(path: Path, source: bytes, roots: tuple[Path, ...]) -> Outline:
+@functools.lru_cache(maxsize=1024)
+def _parsed(source: bytes) -> TopLevel:
     with warnings.catch_warnings(action="ignore"):  # such as invalid escapes
-        return Outline(path, ast.parse(source), roots)
+        return TopLevel(ast.parse(source))
+
+
+def _holds(folder: Path, name: str) -> bool:
+    return os.path.isdir(f"{folder}/{name}") or os.path.isfile(f"{folder}/{name}.py")
 
 
 def _on_import(body: Sequence[ast.AST]) -> Iterator[ast.stmt]:

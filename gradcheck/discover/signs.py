@@ -27,14 +27,16 @@ HIDES_NAMES = frozenset({"exec", "globals"})  # what these define, no source sho
 
 def shows_layer(source: Source) -> bool:
     """Errs towards yes: a file that does not parse, or a class of unknown descent, may hold one."""
+    # Bases are looked up wherever they are installed, and helpers within the project alone.
     module = outline(source.path, (*source.roots, *(Path(entry) for entry in sys.path if entry)))
-    if module is None:
+    local = outline(source.path, source.roots)
+    if module is None or local is None:
         return True
     classes = (node for node in ast.walk(module.tree) if isinstance(node, ast.ClassDef))
     return (
         _has_backward_function(module)
         or any(_is_layer_class(Definition(module, node)) for node in classes)
-        or _makes_layer(module, source.roots)
+        or _makes_layer(local, source.module.partition(".")[0])
         or _holds_torch_module(module)
     )
 
@@ -135,7 +137,7 @@ def _is_from_torch(line: Iterable[Definition | None]) -> bool:
     return any(each and "torch" in each.outline.path.parts for each in line)
 
 
-def _makes_layer(module: Outline, project: tuple[Path, ...]) -> bool:
+def _makes_layer(module: Outline, package: str) -> bool:
     """Whether an import may make a Spec or a custom rule, itself or by the project's helpers."""
     own = (part for node in module.statements for part in _run_at_once(node))
     pending: list[tuple[Outline, ast.AST, frozenset[str]]]
@@ -146,8 +148,9 @@ def _makes_layer(module: Outline, project: tuple[Path, ...]) -> bool:
         origins = (origin for name in mentioned for origin in home.imported.get(name, ()))
         if makers & {*_words([node]), *(origin.rpartition(".")[2] for origin in origins)}:
             return True
-        for other, found in (each for name in mentioned for each in home.define(name)):
-            if found not in seen and _is_within(other.path, project, module.path):
+        helpers = (name for name in mentioned if not _is_library(home, name, package))
+        for other, found in (each for name in helpers for each in home.define(name)):
+            if found not in seen:
                 seen.add(found)
                 # To use a custom rule makes no new one, but a Spec may be copied with changes.
                 if isinstance(found, FUNCTIONS):
@@ -157,10 +160,11 @@ def _makes_layer(module: Outline, project: tuple[Path, ...]) -> bool:
     return False
 
 
-def _is_within(path: Path, project: tuple[Path, ...], importer: Path) -> bool:
-    """Leaves out the libraries of an environment that lies in the project's folder."""
-    is_library = "site-packages" in path.parts and "site-packages" not in importer.parts
-    return not is_library and any(map(path.is_relative_to, project))
+def _is_library(module: Outline, dotted: str, package: str) -> bool:
+    """Whether the name is another package's, seen from an installed one."""
+    origins = module.imported.get(dotted.partition(".")[0], ())
+    is_foreign = any(origin.partition(".")[0] not in ("", package) for origin in origins)
+    return is_foreign and "site-packages" in module.path.parts
 
 
 def _run_at_once(node: ast.stmt) -> list[ast.expr]:

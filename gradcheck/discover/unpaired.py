@@ -23,6 +23,7 @@ ENDS_AS_BACKWARD = re.compile(r"(?!test_)(\w+_)?(backwards?|back_?prop|bwd|bprop
 SAYS_BACKWARD = re.compile(
     r"(?!test_)(\w+_)?(backwards?|back_?prop|bwd|bprop|vjp)(_(?!.*hook)\w+)?"
 )
+FUNCTION = names.Names(r"fn fun func(tion)? forward backward")
 REMEDY = "Name the two alike, pair them in a Spec, or exclude it in [tool.gradcheck]."
 
 
@@ -47,6 +48,8 @@ def unpaired(module: ModuleType, layers: Iterable[Spec]) -> dict[str, Report]:
 
 def may_be_backward(name: str, parameters: Collection[str], others: Collection[str]) -> bool:
     """Whether a function with no forward is a backward even so. `others` stand beside it."""
+    if any(parameter in FUNCTION for parameter in parameters):  # a transform, as `vjp(fun, x)` is
+        return False
     spelling = names.snake(name)
     squeezed = {names.snake(other).replace("_", "") for other in others if other != name}
     is_misspelt = any(each.replace("_", "") in squeezed for each in forward_spellings(spelling))

@@ -18,6 +18,8 @@ from gradcheck.judge.native import Stopped
 from gradcheck.model.example import Example
 from gradcheck.model.layer import Array
 from gradcheck.model.problem import Problem
+from gradcheck.model.vectors import joined, norm
+from gradcheck.oracle.slope import claim_of
 from gradcheck.report import FAULTS, Verdict
 from gradcheck.search.building import Builder
 from gradcheck.search.drawing import sample
@@ -26,13 +28,16 @@ from gradcheck.search.limits import elements
 from gradcheck.strategies.recipes import Recipe, recipes
 
 MOST_ELEMENTS = 200_000  # in all the new examples of one problem, whose axes may be fixed and long
+ACROSS = (1 - 1e-6, 1, 1 + 1e-6)  # times a number: to either side of it, and on it
+JUMP = 1.1  # no smooth error grows this many times over so short a step
+LONGEST = 4096  # of the numbers that are tried as lengths
 
 
 class Mark(NamedTuple):
     """How one gradient fared at one example."""
 
     verdict: Verdict
-    error: float
+    error: float  # absolute where it is `wrong`, and else relative
     # Of the outputs and of the gradient. They tell a change in the layer from one in our measure.
     checksums: tuple[float, ...] = ()
 
@@ -73,6 +78,45 @@ class Surveyor:
                 if (room := room - elements(example)) < 0:
                     return
 
+    def has_edge(self, example: Example, number: float) -> bool:
+        """Whether a fault begins, ends or jumps at this number, as a value or as a length."""
+        builder = self.builder
+        crossings = [
+            [self._planted(example, name, sign * number * step) for step in ACROSS]
+            for name in builder.editable(example)
+            for sign in (1, -1)
+        ]
+        if number == int(number) and 1 < number <= LONGEST:
+            lengths = range(int(number) - 1, int(number) + 2)
+            crossings += [
+                [self._tiled(example, axis, n) for n in lengths] for axis in builder.axes.free
+            ]
+        return any(self._jumps(crossing) for crossing in crossings)
+
+    def _planted(self, example: Example, name: str, value: float) -> Example | None:
+        values = example.inputs[name].copy()
+        values.flat[0] = value
+        return self.builder.with_values(example, {name: values})
+
+    def _tiled(self, example: Example, axis: str, length: int) -> Example | None:
+        """Longer, but with no new values."""
+        if (longer := self.builder.altered(replace(example, dy=()), {axis: length})) is None:
+            return None
+        names = set(self.builder.editable(longer)).intersection(example.inputs)
+        tiles = {k: np.resize(example.inputs[k], longer.inputs[k].shape) for k in names}
+        return self.builder.with_values(longer, tiles)
+
+    def _jumps(self, crossing: Sequence[Example | None]) -> bool:
+        probes = [self._probe(self.judge(example)) for example in crossing if example]
+        is_one_size = len({elements(probe.example) for probe in probes}) == 1
+        for name in {name for probe in probes for name in probe.marks}:
+            marks = [probe.marks[name] for probe in probes if name in probe.marks]
+            if errors := [mark.error for mark in marks if mark.verdict in ("wrong", "error")]:
+                has_pass = any(mark.verdict == "pass" for mark in marks)
+                if has_pass or (is_one_size and max(errors) > JUMP * min(errors)):
+                    return True
+        return False
+
     def _recipes(self, seed: int, budget: int) -> Iterator[Recipe]:
         builder = self.builder
         if options := builder.draw_options(min(budget, MOST_OPTIONS), seed):
@@ -96,14 +140,28 @@ class Surveyor:
 
 
 def _mark(judgement: Judgement, name: str) -> Mark:
-    native = judgement.native if judgement.verdict == "wrong" else None
-    sums = (_checksum(native.outputs), _checksum([native.gradients[name]])) if native else ()
-    return Mark(judgement.verdict, judgement.error or 0.0, sums)
+    native = judgement.native
+    if judgement.verdict != "wrong" or native is None:
+        return Mark(judgement.verdict, judgement.error or 0.0)
+    checksums = _checksum(native.outputs), _checksum([native.gradients[name]])
+    return Mark("wrong", _miss(judgement), checksums)
+
+
+def _miss(judgement: Judgement) -> float:
+    """How far the slope is off. A relative error saturates, and so cannot show growth."""
+    oracle, direction = judgement.oracle, judgement.direction
+    if not (oracle and direction):  # as for a gradient of another shape
+        return math.inf
+    claim = claim_of(oracle.point.gradients, direction)
+    if not math.isfinite(claim.value):
+        return math.inf
+    miss = oracle.slope(direction, claim).miss(claim.value) / norm(joined([*direction.values()]))
+    return miss if math.isfinite(miss) else math.inf
 
 
 def _checksum(arrays: Sequence[Array]) -> float:
     """Baselines hold these, so the weights must never change. They vary, to notice a shuffle."""
-    values = np.concatenate([np.asarray(array, float).ravel() for array in arrays])
+    values = joined(arrays)
     total = float(
         np.nan_to_num(values, nan=0, posinf=0, neginf=0) @ (2 + np.cos(range(values.size)))
     )

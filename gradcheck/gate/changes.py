@@ -70,7 +70,7 @@ def has_improved(now: Observed, entry: Entry) -> bool:
         return True
     report = now.result.report
     if report.verdict in FAULTS and now.survey:
-        return entry.probes is None or extent.has_receded(entry.probes, now.survey)
+        return entry.extent is None or extent.has_receded(entry.extent.probes, now.survey)
     figures = [(report.error, entry.error), (report.sensitivity, entry.sensitivity)]
     is_closer = any(_grew(max(new or 0, DOUBLE_ROUNDING), old) for new, old in figures)
     return is_closer or WEAKNESS[report.method] < WEAKNESS[entry.method]
@@ -107,7 +107,7 @@ def _less_checked(now: Observed, entry: Entry) -> Change | None:
 
 def _left_out(report: Report, entry: Entry) -> Change | None:
     """To stop checking a faulty gradient is no fix. With other inputs, it is another layer."""
-    probes = entry.probes or ()
+    probes = entry.extent.probes if entry.extent else ()
     judged = {name for probe in probes for name in probe.marks}
     if judged > set(report.gradients):
         lost = ", ".join(f"d{name}" for name in sorted(judged.difference(report.gradients)))
@@ -128,7 +128,7 @@ def _weaker_pass(report: Report, entry: Entry) -> Change | None:
 
 def _worse_fault(now: Observed, entry: Entry) -> Change | None:
     report = now.result.report
-    if entry.probes is None:
+    if entry.extent is None:
         worse = _other_fault(report, entry) or _larger_error(report, entry)
         return worse or (_unsurveyed() if now.result.cut_short else None)
     if now.survey is None:
@@ -139,7 +139,9 @@ def _worse_fault(now: Observed, entry: Entry) -> Change | None:
         "less checked": extent.losses,
     }
     found = (
-        (kind, why) for kind, check in checks.items() for why in check(entry.probes, now.survey)
+        (kind, why)
+        for kind, check in checks.items()
+        for why in check(entry.extent.probes, now.survey)
     )
     return next(found, None)
 
@@ -149,7 +151,7 @@ def _unsurveyed() -> Change:
 
 
 def _other_fault(report: Report, entry: Entry) -> Change | None:
-    """What an entry without probes can tell. Faults lesser than `wrong` vary by machine."""
+    """What an entry without an extent can tell. Faults lesser than `wrong` vary by machine."""
     if report.counterexample is None or (entry.cases and report.verdict != "wrong"):
         return None
     if report.counterexample.seed not in [case.seed for case in entry.cases]:  # not a replay

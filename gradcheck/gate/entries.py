@@ -6,12 +6,13 @@ from typing import Any
 
 from gradcheck.engine.survey import Mark, Probe
 from gradcheck.gate.evidence import Evidence
+from gradcheck.gate.extent import Extent
 from gradcheck.model.codec import decode_example, encode_example, expect, finite, one_of, record
 from gradcheck.model.example import Example
 from gradcheck.report import FAULTS, STRONGEST_FIRST, WORST_FIRST, Verdict
 
 REQUIRED = ("file", "verdict", "method", "error", "sensitivity", "cases")
-OPTIONAL = {1: ("right",), 2: ("right", "evidence", "probes")}  # by format version
+OPTIONAL = {1: ("right",), 2: ("right", "evidence", "extent")}  # by format version
 NAME_LISTS = ("modes", "gradients", "unreached")
 
 
@@ -27,12 +28,12 @@ class Entry:
     cases: tuple[Example, ...] = ()  # every input at which it ever failed
     right: tuple[str, ...] = ()  # in a faulty layer, the inputs whose gradients were right
     evidence: Evidence | None = None
-    probes: tuple[Probe, ...] | None = None  # in a faulty layer, where it fails and where not
+    extent: Extent | None = None  # of a fault
 
     @property
     def is_loose(self) -> bool:
         """Whether it lacks a part, and so lets some regressions through."""
-        return self.evidence is None or (self.verdict in FAULTS and self.probes is None)
+        return self.evidence is None or (self.verdict in FAULTS and self.extent is None)
 
 
 def encode(entry: Entry) -> dict[str, Any]:
@@ -46,15 +47,15 @@ def encode(entry: Entry) -> dict[str, Any]:
         **({"evidence": asdict(entry.evidence)} if entry.evidence else {}),
         "cases": [encode_example(case) for case in entry.cases],
     }
-    if entry.probes is not None:  # a tuple is written on one line, which keeps a diff short
-        data["probes"] = tuple(map(_encode_probe, entry.probes))
+    if entry.extent:  # a tuple is written on one line, which keeps a diff short
+        probes = tuple(map(_encode_probe, entry.extent.probes))
+        data["extent"] = {"numbers": entry.extent.numbers, "probes": probes}
     return data
 
 
 def decode(data: Any, version: int) -> Entry:
-    """Version 1 has no evidence and no probes, and so migrates to an entry without them."""
+    """Version 1 has no evidence and no extent, and so migrates to an entry without them."""
     given = record(data, "the entry", REQUIRED, OPTIONAL[version])
-    probes = expect(given["probes"], list, "probes") if "probes" in given else None
     return Entry(
         expect(given["file"], str, "file"),
         one_of(given["verdict"], WORST_FIRST),
@@ -64,7 +65,7 @@ def decode(data: Any, version: int) -> Entry:
         tuple(map(decode_example, expect(given["cases"], list, "cases"))),
         _names(given.get("right", []), "right"),
         _evidence(given["evidence"]) if "evidence" in given else None,
-        None if probes is None else tuple(map(_probe, probes)),
+        _extent(given["extent"]) if "extent" in given else None,
     )
 
 
@@ -74,6 +75,14 @@ def _encode_probe(probe: Probe) -> dict[str, Any]:
         for name, (verdict, error, checksums) in probe.marks.items()
     }
     return {"marks": marks, "example": encode_example(probe.example)}
+
+
+def _extent(data: Any) -> Extent:
+    given = record(data, "the extent", Extent._fields)
+    return Extent(
+        tuple(map(_probe, expect(given["probes"], list, "probes"))),
+        tuple(_number(each, "a number") for each in expect(given["numbers"], list, "numbers")),
+    )
 
 
 def _probe(data: Any) -> Probe:

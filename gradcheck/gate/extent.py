@@ -1,5 +1,6 @@
 """How far a known fault extends, so that it can excuse itself and nothing else."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,8 +15,7 @@ from gradcheck.model.dtypes import epsilon, is_inexact
 from gradcheck.model.example import Example
 from gradcheck.model.running import preserved_state
 from gradcheck.prepare import prepare
-from gradcheck.report import FAULTS
-from gradcheck.report.values import relative
+from gradcheck.report import FAULTS, WORST_FIRST
 from gradcheck.runner.tasks import portable
 from gradcheck.search.limits import elements
 
@@ -25,26 +25,51 @@ ROUNDING_SWAY = 100  # how many times larger rounding may make an error on anoth
 SMALLER = 0.99  # of its former size, for an error to have shrunk
 
 
+class Extent(NamedTuple):
+    """Where a layer fails and where it does not, as the baseline holds that."""
+
+    probes: Sequence[Probe]
+    numbers: Sequence[float]  # those in its code, at which a fault may begin or end
+
+
 class Survey(NamedTuple):
     """What a faulty layer does now."""
 
-    revisited: Sequence[Probe | None]  # at each stored example; None where that no longer fits
-    explored: Sequence[Probe]  # at new examples: those that are worth storing
+    revisited: Sequence[Probe | None]  # at each known probe; None where that no longer fits
+    edges: Sequence[float]  # the numbers that are new in its code, and bound a fault
+    extent: Extent
 
 
 def survey(
-    found: Found, *, config: Config, seed: int, budget: int, stored: Sequence[Example]
+    found: Found,
+    *,
+    config: Config,
+    seed: int,
+    budget: int,
+    known: Extent | None,
+    case: Example | None,
 ) -> Survey:
-    """The task of a worker."""
+    """The task of a worker. `case` is the audit's counterexample, which a survey might miss."""
     with preserved_state():
         problems = prepare(config.complete(found.spec)[0])
         surveyors = {str(problem.mode): Surveyor(problem) for problem in problems}
         # An example from before the layer had modes goes to the first.
         homes = {"": next(iter(surveyors.values())), **surveyors}
-        revisited = [homes[e.mode].revisit(e) if e.mode in homes else None for e in stored]
+
+        def revisit(example: Example | None) -> Probe | None:
+            return (
+                homes[example.mode].revisit(example) if example and example.mode in homes else None
+            )
+
+        revisited = [revisit(probe.example) for probe in (known.probes if known else ())]
         by_mode = [_worth_storing([*each.explore(seed, budget)]) for each in surveyors.values()]
-    explored = [_portable(probe) for probes in by_mode for probe in probes]
-    return Survey([probe and _portable(probe) for probe in revisited], explored)
+        probes = [*filter(None, [revisit(case)]), *itertools.chain(*by_mode)]
+        numbers = sorted({float(n) for each in surveyors.values() for n in each.builder.literals})
+        new = [number for number in numbers if known and number not in known.numbers]
+        starts = _simplest([*filter(None, revisited)])
+        edges = [n for n in new if any(homes[e.mode].has_edge(e, n) for e in starts)]
+    extent = Extent(tuple(map(_portable, probes)), tuple(numbers))
+    return Survey([probe and _portable(probe) for probe in revisited], edges, extent)
 
 
 def second_faults(before: Sequence[Probe], now: Survey) -> Iterator[str]:
@@ -55,31 +80,37 @@ def second_faults(before: Sequence[Probe], now: Survey) -> Iterator[str]:
         known |= {(mode, name, verdict) for _, name, verdict in old.faults}
     # Where a formula is barely wrong, it may look like mere rounding.
     known |= {(mode, name, "unstable") for mode, name, verdict in known if verdict == "wrong"}
-    faults = {fault for probe in (*now.revisited, *now.explored) if probe for fault in probe.faults}
+    faults = {
+        fault for probe in (*now.revisited, *now.extent.probes) if probe for fault in probe.faults
+    }
     for mode, name, verdict in sorted(faults - known):
         where = f" in {mode} mode" if mode else ""
         yield f"{gradient_name(name)} now has the verdict {verdict}{where}, beside the known fault"
     for _, name, old_mark, new_mark in _pairs(before, now):
-        if old_mark.verdict == "pass" and _is_clear_fault(new_mark, old_mark):
-            yield f"{gradient_name(name)} now fails at an input where it passed"
+        if _is_graver(new_mark, old_mark):
+            change = f"from {old_mark.verdict} to {new_mark.verdict}"
+            yield f"at a stored input, {gradient_name(name)} went {change}"
     if any(probe.faults for probe in before) and not any(p and p.faults for p in now.revisited):
         yield "it no longer fails at the stored inputs, but at this one"
+    if now.edges and not has_receded(before, now):  # or it is the known fault, made narrower
+        yield f"a fault begins or ends at {now.edges[0]:g}, a number that is new in its code"
 
 
 def growths(before: Sequence[Probe], now: Survey) -> Iterator[str]:
     """Each gradient that was at fault at a stored input, and is further off there."""
     for example, name, old, new in _pairs(before, now):
-        if old.verdict not in FAULTS or new.verdict not in FAULTS:
+        if old.verdict not in FAULTS or new.verdict != old.verdict:
             continue
-        if old.checksums and new.checksums:
-            has_grown = _has_changed(old, new, example) and new.error > SMALLER * old.error
+        if old.checksums:
+            has_grown = _has_changed(old, new, example) and new.error >= SMALLER * old.error
         else:
             has_grown = new.error > ROUNDING_SWAY * old.error > 0
         if has_grown:
-            yield (
-                f"{gradient_name(name)} has changed at a stored input, and is off by "
-                f"{relative(new.error)} there, against {relative(old.error)} before"
+            times = new.error / old.error if old.error else math.inf
+            how = (
+                f"{times:.3g} times as far off" if math.isfinite(times) else "wrong in another way"
             )
+            yield f"at a stored input, {gradient_name(name)} has changed and is {how}"
 
 
 def losses(before: Sequence[Probe], now: Survey) -> Iterator[str]:
@@ -94,8 +125,7 @@ def losses(before: Sequence[Probe], now: Survey) -> Iterator[str]:
 def has_receded(before: Sequence[Probe], now: Survey) -> bool:
     """Whether a formula that was wrong at a stored input is right there now, or nearer."""
     return any(
-        old.verdict != "unstable"
-        and old.verdict in FAULTS
+        old.verdict not in ("pass", "unstable")
         and (new.verdict == "pass" or _has_changed(old, new, example))
         for example, _, old, new in _pairs(before, now)
     )
@@ -108,11 +138,13 @@ def _pairs(before: Sequence[Probe], now: Survey) -> Iterator[tuple[Example, str,
                 yield old.example, name, old.marks[name], mark
 
 
-def _is_clear_fault(mark: Mark, passed: Mark) -> bool:
+def _is_graver(new: Mark, old: Mark) -> bool:
     """An example on the edge of `unstable` falls to either side, by machine."""
-    if mark.verdict == "unstable":
-        return mark.error > ROUNDING_SWAY * passed.error
-    return mark.verdict in FAULTS
+    if (old.verdict, new.verdict) == ("pass", "unstable"):
+        return new.error > ROUNDING_SWAY * old.error
+    if new.verdict == "error":  # the mildest in rank, yet it leaves no gradient at all
+        return old.verdict != "error"
+    return WORST_FIRST.index(new.verdict) < WORST_FIRST.index(old.verdict)
 
 
 def _has_changed(old: Mark, new: Mark, example: Example) -> bool:
@@ -133,6 +165,13 @@ def _worth_storing(probes: Sequence[Probe]) -> list[Probe]:
         if probe.faults.difference(*(each.faults for each in kept)):
             kept.append(probe)
     return kept
+
+
+def _simplest(probes: Sequence[Probe]) -> list[Example]:
+    """In each mode, the smallest example that passes and the smallest that fails."""
+    judged = (probe for probe in probes if probe.marks and elements(probe.example) <= LARGEST)
+    by_size = sorted(judged, key=lambda probe: -elements(probe.example))
+    return [*{(p.example.mode, bool(p.faults)): p.example for p in by_size}.values()]
 
 
 def _portable(probe: Probe) -> Probe:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from gradcheck.discover import modules
-from gradcheck.engine.survey import Probe
 from gradcheck.gate import changes
 from gradcheck.gate.baseline import Baseline
 from gradcheck.gate.changes import Observed
@@ -120,15 +119,8 @@ def _entry(now: Observed, change: str, file: str, old: Entry | None) -> Entry:
     if old and is_unchanged and not changes.has_improved(now, old):
         return replace(old, file=file, cases=cases)  # so that a diff shows only what matters
     figures = _one_digit(report.error), _one_digit(report.sensitivity)
-    right, probes = report.diagnosis.right, _probes(now)
-    return Entry(file, report.verdict, report.method, *figures, cases, right, now.evidence, probes)
-
-
-def _probes(now: Observed) -> tuple[Probe, ...] | None:
-    if now.survey is None:
-        return None
-    counterexample = now.survey.revisited[-1:] if now.result.report.counterexample else []
-    return (*filter(None, counterexample), *now.survey.explored)
+    right, extent = report.diagnosis.right, now.survey.extent if now.survey else None
+    return Entry(file, report.verdict, report.method, *figures, cases, right, now.evidence, extent)
 
 
 def _one_digit(figure: float | None) -> float | None:

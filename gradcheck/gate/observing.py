@@ -10,7 +10,6 @@ from gradcheck.gate.changes import Observed
 from gradcheck.gate.entries import Entry
 from gradcheck.gate.evidence import Evidence
 from gradcheck.gate.extent import Survey, survey
-from gradcheck.model.example import Example
 from gradcheck.report import FAULTS
 from gradcheck.report.results import Result, Run
 from gradcheck.runner.audits import Plan, Watcher, audit_layers, run_on_layers
@@ -27,8 +26,9 @@ def observe(plan: Plan, baseline: Baseline, is_update: bool, watch: Watcher) -> 
     run, sources = audit_layers(plan, watch, {k: entry.cases for k, entry in baseline.items()})
     results = {result.report.name: result for result in run.results}
     task = partial(survey, config=plan.config, seed=plan.seed, budget=plan.max_examples)
+    extents = {name: entry.extent for name, entry in baseline.items()}
     tasks = {
-        name: partial(task, stored=_stored(result, baseline.get(name)))
+        name: partial(task, known=extents.get(name), case=result.report.counterexample)
         for name, result in results.items()
         if _needs_survey(result, baseline.get(name), is_update)
     }
@@ -48,11 +48,5 @@ def observe(plan: Plan, baseline: Baseline, is_update: bool, watch: Watcher) -> 
 def _needs_survey(result: Result, entry: Entry | None, is_update: bool) -> bool:
     if result.report.verdict not in FAULTS or result.is_unanswered:
         return False
-    is_known = entry and entry.verdict == result.report.verdict and entry.probes is not None
+    is_known = entry and entry.verdict == result.report.verdict and entry.extent
     return is_update or bool(is_known and result.outcome != "excused")
-
-
-def _stored(result: Result, entry: Entry | None) -> list[Example]:
-    """The baseline's probes, and last the counterexample, which a survey alone might miss."""
-    probes = (entry and entry.probes) or ()
-    return [*(probe.example for probe in probes), *filter(None, [result.report.counterexample])]

@@ -46,7 +46,7 @@ def test_bad_usage_names_its_cause(project, arguments, cause):
 
 def test_a_module_that_does_not_load_spares_the_others(project):
     project.layers("a = square()")
-    project.write("broken.py", "import not_installed_anywhere")
+    project.layers("import not_installed_anywhere; b = square()", "broken.py")
     ran = project.audit(".")
     assert (ran.code, ran.column("verdict")) == (2, {"a": "pass"})
     assert "not_installed_anywhere" in json.loads(ran.out)["errors"][0]["message"]

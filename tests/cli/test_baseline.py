@@ -1,16 +1,21 @@
 import copy
 import json
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import filelock
 import pytest
 
 from gradcheck import UsageError
 from gradcheck.gate import baseline
+from gradcheck.gate.entries import Entry
 
 # Never edit this file: it stands for the baselines that users have committed.
 VERSION_1 = Path(__file__).with_name("baseline-version-1.json")
 TEXT = VERSION_1.read_text()
+VERSION_2 = VERSION_1.with_name("baseline-version-2.json")  # nor this one
 
 
 def test_version_1_still_gates(project):
@@ -19,13 +24,35 @@ def test_version_1_still_gates(project):
     ran = project.gate("layers.py")
     assert (ran.code, ran.column("change")) == (0, {"known": "known"})
     assert ran.results["known"]["counterexample"]["inputs"]["x"]["values"] == [0.1, -3.0]
+    assert "--update to tighten it" in ran.prose
+
+
+def test_an_update_tightens_version_1_and_keeps_all_that_it_held(project):
+    project.baseline.write_text(TEXT)
+    project.layers("known = square(2)")
+    assert project.gate("layers.py", "--update").code == 0
+    old, new = json.loads(TEXT)["layers"], json.loads(project.baseline.read_text())["layers"]
+    assert new["layers:known"]["cases"][0] == old.pop("layers:known")["cases"][0]
+    assert {name: new[name] for name in old} == old
+    assert "to tighten it" not in project.gate("layers.py").prose
+    project.layers("known = square(3)")
+    assert project.gate("layers.py").code == 1
+
+
+def test_version_2_gates_whatever_examples_are_generated_today(project):
+    project.baseline.write_text(VERSION_2.read_text())
+    project.layers("a = square(); known = square(2)")
+    assert project.gate("layers.py", "--seed", "9").column("change") == {"a": "", "known": "known"}
+    project.layers("a = square(); known = square(3)")
+    assert project.gate("layers.py").column("change")["known"] == "less accurate"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_baseline_survives_an_editor_and_is_written_back_the_same(project, encoding):
-    project.baseline.write_text(TEXT, encoding, newline="\r\n")
+@pytest.mark.parametrize("text", [TEXT, VERSION_2.read_text()], ids=["version 1", "version 2"])
+def test_a_baseline_survives_an_editor_and_is_written_back_the_same(project, encoding, text):
+    project.baseline.write_text(text, encoding, newline="\r\n")
     baseline.write(project.baseline, baseline.read(project.baseline))
-    assert project.baseline.read_bytes() == TEXT.encode()
+    assert project.baseline.read_bytes() == text.replace('"version": 1', '"version": 2').encode()
 
 
 @pytest.mark.parametrize(
@@ -36,7 +63,7 @@ def test_a_baseline_survives_an_editor_and_is_written_back_the_same(project, enc
         ("[" * 100_000, "cut short"),
         (TEXT.replace('  "layers"', '<<<<<<< HEAD\n  "layers"'), "line 4"),
         ('{"schema": 1, "results": []}', "is no baseline"),
-        (TEXT.replace('"version": 1', '"version": 2, "more": 0'), "Upgrade gradcheck"),
+        (TEXT.replace('"version": 1', '"version": 3, "more": 0'), "Upgrade gradcheck"),
         (TEXT.replace('"wrong"', '"fine"'), "under 'layers:known', 'fine' is not one of"),
         (TEXT.replace("0.5", "NaN"), "error is nan"),
         (TEXT.replace('"error": 0.5', '"eror": 0.5'), "unknown key 'eror'"),
@@ -66,9 +93,10 @@ def manglings(node):
                 yield changed
 
 
-def test_no_mangling_ends_in_a_traceback(project):
+@pytest.mark.parametrize("text", [TEXT, VERSION_2.read_text()], ids=["version 1", "version 2"])
+def test_no_mangling_ends_in_a_traceback(project, text):
     refused = 0
-    for document in manglings(json.loads(TEXT)):
+    for document in manglings(json.loads(text)):
         project.baseline.write_text(json.dumps(document))
         try:
             baseline.read(project.baseline)
@@ -99,6 +127,30 @@ def test_a_full_disk_leaves_the_old_file_and_no_draft(project, monkeypatch):
         baseline.write(project.baseline, {})
     assert project.baseline.read_text() == TEXT
     assert project.files() == ["gradcheck-baseline.json", "pyproject.toml"]
+
+
+def test_updates_at_the_same_time_keep_every_entry(project):
+    def add(name):
+        def change(entries):
+            time.sleep(0.05)  # so that without a lock, all would have read before any writes
+            return {**entries, name: Entry("", "pass", "mpmath", 0.0, 1e-12)}
+
+        baseline.update(project.baseline, change)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(add, "abcd"))
+    assert list(baseline.read(project.baseline)) == list("abcd")
+    assert project.files() == ["gradcheck-baseline.json", "pyproject.toml"]
+
+
+def test_an_update_that_cannot_get_the_lock_still_reports(project, monkeypatch):
+    monkeypatch.setattr(baseline, "PATIENCE", 0)
+    project.layers("a = square()")
+    with filelock.SoftFileLock(project.folder / ".gradcheck-baseline.json.lock"):
+        ran = project.gate("layers.py", "--update")
+    assert (ran.code, ran.column("verdict")) == (2, {"a": "pass"})
+    assert "it is locked" in ran.err
+    assert not project.baseline.exists()
 
 
 def test_a_report_may_not_overwrite_the_baseline(project):

@@ -66,3 +66,34 @@ def test_a_full_disk_is_not_taken_for_a_fault(project):
     assert ran.code == 2
     assert ran.err.startswith("Error: The output cannot be written")
     assert "Traceback" not in ran.err
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a full device")
+@pytest.mark.parametrize(("factor", "code"), [(1, 2), (2, 1)])
+def test_full_streams_cost_no_report_and_hide_no_fault(project, factor, code):
+    project.layers(f"a = square({factor})")
+    arguments = ("audit", "layers.py", *QUICK, "--report", "out.json")
+    with open("/dev/full", "w") as full:
+        assert project.python("-m", "gradcheck", *arguments, stdout=full, stderr=full).code == code
+        assert project.python("-m", "gradcheck", "nonsense", stderr=full).code == 2
+    assert "out.json" in project.files()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs preexec_fn")
+@pytest.mark.parametrize("descriptor", [0, 1, 2])
+def test_a_closed_stream_changes_nothing(project, descriptor):
+    project.layers("a = square()")
+    arguments = ("-m", "gradcheck", "audit", "layers.py", *QUICK)
+    ran = project.python(*arguments, preexec_fn=lambda: os.close(descriptor))
+    assert (ran.code, ran.err) == (0, "")
+
+
+def test_no_room_for_temporary_files_is_one_line(project):
+    resource = pytest.importorskip("resource")
+    project.layers("a = square()")
+    ran = project.python(
+        *("-B", "-m", "gradcheck", "audit", "layers.py"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)),
+    )
+    assert (ran.code, len(ran.err.splitlines())) == (2, 1)
+    assert "no room for temporary files" in ran.err

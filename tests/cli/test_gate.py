@@ -3,8 +3,9 @@ import shutil
 
 import pytest
 
-from gradcheck.gate.baseline import Entry
-from gradcheck.gate.changes import compare
+from gradcheck.gate.changes import Observed, compare
+from gradcheck.gate.entries import Entry
+from gradcheck.gate.evidence import Evidence
 from gradcheck.report import Report
 from gradcheck.report.results import Result, outcome_of
 
@@ -39,7 +40,8 @@ UNDECIDED = ("inconclusive", "none", None, None)
 )
 def test_each_kind_of_change(before, now, change, outcome):
     report = Report("layers:a", *now)
-    result = compare(Result(report, outcome_of(report)), before and Entry("", *before))
+    observed = Observed(Result(report, outcome_of(report)), Evidence.of(report, 100))
+    result = compare(observed, before and Entry("", *before))
     assert (result.change, result.outcome) == (change, outcome)
 
 
@@ -73,9 +75,9 @@ def test_a_known_fault_does_not_cover_for_a_second_one(project):
     project.gate("layers.py", "--update")
     assert project.gate("layers.py").column("change") == {"a": "known"}
     product("2 * dy * w", "dy * x * (1 + 1e-9)")
-    assert project.gate("layers.py").column("remark") == {"a": "the baseline has dw right"}
-    product("dy * w * (1 + (len(x) > 16))", "dy * x")
-    assert project.gate("layers.py", "--max-examples", "100").column("change") == {"a": "new fault"}
+    assert project.gate("layers.py").column("remark")["a"].startswith("dw now has the verdict")
+    product("dy * w * (1 + 2 * (len(x) > 16))", "dy * x")
+    assert project.gate("layers.py", "--max-examples", "100").code == 1
 
 
 def test_an_improvement_is_recorded_and_then_defended(project):

@@ -69,7 +69,7 @@ def test_a_hang_or_an_import_that_never_ends_costs_itself_alone(project):
     project.layers(HANG)
     project.write("endless.py", "import time\ntime.sleep(600)")
     project.write("crashes.py", "import os\nos.abort()")
-    ran = project.audit(".", "--timeout", "3", "--jobs", "3")
+    ran = project.audit(".", "endless.py", "crashes.py", "--timeout", "3", "--jobs", "3")
     assert ran.column("verdict") == {"hangs": "error", "a": "pass", "z": "pass"}
     assert "timed out after 3 s" in ran.results["hangs"]["reason"]
     assert [error["name"] for error in json.loads(ran.out)["errors"]] == ["crashes", "endless"]
@@ -166,7 +166,31 @@ def test_a_worker_may_die_before_the_pool_knows_that_it_began(project, monkeypat
     monkeypatch.setattr(TaskManager, "task_start", late)
     project.layers("a = square()")
     project.write("crashes.py", "import os\nos.abort()")
-    ran = project.audit(".")
+    ran = project.audit(".", "crashes.py")
     assert (ran.code, ran.column("verdict")) == (2, {"a": "pass"})
     assert "the worker died" in ran.err
     assert "crashes.py:2" in ran.err
+
+
+def test_an_import_that_exits_with_zero_is_not_waited_for(project):
+    project.write("layers.py", "import os; os._exit(0)")
+    ran = project.audit("layers.py", "--timeout", "30")
+    assert ran.code == 2
+    assert "the worker exited with status 0" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"), [("time.sleep(600)", "timed out"), ("os.abort()", "the worker died")]
+)
+def test_a_fault_outlives_a_worker_that_is_lost_while_shrinking_it(project, ending, cause):
+    project.layers(
+        f"""
+        from gradcheck.search.shrink import Shrinker
+        Shrinker.shrink = lambda self: {ending}
+        a = square(-1)
+        """
+    )
+    (result,) = project.audit("layers.py", "--timeout", "4").results.values()
+    assert result["verdict"] == "wrong"
+    assert result["counterexample"]["inputs"]["x"]["values"]
+    assert cause in result["notes"][-1]

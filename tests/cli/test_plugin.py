@@ -61,7 +61,9 @@ def test_the_flag_makes_one_item_of_each_layer(project):
     project.layers("a = square(); waived = square(2); skip = square(2)", "nn/layers.py")
     project.layers("a = square(2)\ndef test_plain(): pass", "other/layers.py")
     project.layers("once = square(name='named')", "nn/test_more.py")
-    project.write("nn/broken.py", "import not_installed_anywhere")
+    project.layers("import not_installed_anywhere; b = square()", "nn/broken.py")
+    project.write("nn/train.py", "raise SystemExit")
+    project.write("nn/norm.py", "def norm_backward(dy, x): return dy")
     project.write("nn/setup.py", "raise SystemExit")
     project.write(
         "pyproject.toml", '[tool.gradcheck]\nexclude = ["skip"]\nlayers.waived.waive = "x"'
@@ -71,14 +73,17 @@ def test_the_flag_makes_one_item_of_each_layer(project):
         "nn/broken.py::import": "FAILED",
         "nn/layers.py::a": "PASSED",
         "nn/layers.py::waived": "XFAIL",
+        "nn/norm.py::norm_backward": "FAILED",
         "nn/test_more.py::once": "PASSED",
         "other/layers.py::a": "FAILED",
         "other/layers.py::test_plain": "PASSED",
     }
-    assert "collected 6 items" in ran.out
+    assert "collected 7 items" in ran.out
+    assert "shows no layer: 2 files (nn/setup.py, nn/train.py)" in ran.out
     assert "not_installed_anywhere" in ran.out
     assert outcomes(project.pytest("-v", QUICK, "--gradcheck", "nn", "other", "--lf")) == {
         "nn/broken.py::import": "FAILED",
+        "nn/norm.py::norm_backward": "FAILED",
         "other/layers.py::a": "FAILED",
     }
 

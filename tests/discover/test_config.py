@@ -47,6 +47,8 @@ def test_settings_apply_from_a_subfolder(tmp_path, monkeypatch, text):
         ("layers.A = { rtol = '1e-3' }", "Give a number"),
         ("layers.A = { waive = true }", "Give the reason"),
         ("layers.A = { waive = ' ' }", "Give the reason"),
+        ("order = 3", "Give 1 or 2"),
+        ("layers.A = { jvp = 1 }", "Give true or false"),
         ("layers = ['A']", "Make it a table"),
         ("targets = [", "not valid TOML"),
     ],
