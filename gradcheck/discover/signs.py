@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import functools
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -144,20 +145,33 @@ def _makes_layer(module: Outline, package: str) -> bool:
     pending = [(module, part, MAKES_LAYER | HIDES_NAMES) for part in own]
     seen: set[ast.stmt] = set()
     for home, node, makers in pending:
-        mentioned = {name for part in ast.walk(node) if (name := dotted_name(part))}
-        origins = (origin for name in mentioned for origin in home.imported.get(name, ()))
-        if makers & {*_words([node]), *(origin.rpartition(".")[2] for origin in origins)}:
+        mentioned = _mentioned(node)
+        origins = [origin for name in mentioned for origin in home.imported.get(name, ())]
+        if any(name.rpartition(".")[2] in makers for name in (*mentioned, *origins)):
             return True
         helpers = (name for name in mentioned if not _is_library(home, name, package))
-        for other, found in (each for name in helpers for each in home.define(name)):
-            if found not in seen:
-                seen.add(found)
+        for name, (other, found) in ((k, each) for k in helpers for each in home.define(k)):
+            for part in _used_parts(found, name):
                 # To use a custom rule makes no new one, but a Spec may be copied with changes.
-                if isinstance(found, FUNCTIONS):
-                    pending += [(other, part, makers & MAKES_LAYER) for part in found.body]
-                else:
-                    pending.append((other, found, DECLARES))
+                inner = makers & MAKES_LAYER if isinstance(found, FUNCTIONS) else DECLARES
+                pending += [(other, part, inner)] * (part not in seen)
+                seen.add(part)
     return False
+
+
+def _used_parts(definition: ast.stmt, name: str) -> list[ast.stmt]:
+    """What this name may run: of a class, the member that it names and any that mention a Spec."""
+    if isinstance(definition, ast.ClassDef):
+        wanted = name.rpartition(".")[2]
+        return [m for m in definition.body if wanted in bound_by(m) or DECLARES & _mentioned(m)]
+    return definition.body if isinstance(definition, FUNCTIONS) else [definition]
+
+
+@functools.lru_cache(maxsize=2**16)
+def _mentioned(node: ast.AST) -> frozenset[str]:
+    """Each chain of names within, and each attribute of something that has no name."""
+    chains = (dotted_name(part) or getattr(part, "attr", "") for part in ast.walk(node))
+    return frozenset(filter(None, chains))
 
 
 def _is_library(module: Outline, dotted: str, package: str) -> bool:

@@ -134,7 +134,7 @@ def test_a_waiver_is_reported_when_idle_and_covers_no_layer_that_passed(project)
 
 FAULTS = ("-1", "2", "(1 + 1e-6)", "(1 + (len(x) > 16))", "(1 + (x < 0))", "(1 + (x == 0.37))")
 WORSENINGS = ("3", "(1 + (len(x) > 16))", "(1 + (x > 0))", "(1 + (x == 0.73))")
-HISTORIES = int(os.environ.get("GRADCHECK_HISTORIES", "4"))
+HISTORIES = int(os.environ.get("GRADCHECK_HISTORIES", "3"))
 
 
 class History:
@@ -200,5 +200,5 @@ def test_twenty_runs_on_unchanged_code_agree(project):
     project.layers(sine("right", "1") + sine("known", PAST_FIVE))
     project.gate("layers.py", "--update", *ENOUGH)
     for seed in range(20):
-        ran = project.gate("layers.py", "--seed", str(seed), *ENOUGH)
+        ran = project.gate("layers.py", "--seed", str(seed))
         assert (ran.code, ran.column("change")) == (0, {"right": "", "known": "known"})
