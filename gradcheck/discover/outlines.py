@@ -92,7 +92,7 @@ def outline(path: Path, roots: tuple[Path, ...]) -> Outline | None:
 
 def stands_at(place: Path) -> Path | None:
     """The file of the package or module that has this path, less any suffix."""
-    return next(filter(Path.is_file, (place / "__init__.py", Path(f"{place}.py"))), None)
+    return next(filter(os.path.isfile, (place / "__init__.py", Path(f"{place}.py"))), None)
 
 
 def dotted_name(node: ast.AST) -> str:

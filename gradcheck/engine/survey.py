@@ -26,6 +26,7 @@ from gradcheck.search.drawing import sample
 from gradcheck.search.explicit import explicit_recipes, shape_pool
 from gradcheck.search.limits import elements
 from gradcheck.strategies.recipes import Recipe, recipes
+from gradcheck.strategies.values import REGIMES
 
 MOST_ELEMENTS = 200_000  # in all the new examples of one problem, whose axes may be fixed and long
 ACROSS = (1 - 1e-6, 1, 1 + 1e-6)  # times a number: to either side of it, and on it
@@ -120,7 +121,9 @@ class Surveyor:
     def _recipes(self, seed: int, budget: int) -> Iterator[Recipe]:
         builder = self.builder
         if options := builder.draw_options(min(budget, MOST_OPTIONS), seed):
-            yield from explicit_recipes(builder, options, seed)
+            explicit = explicit_recipes(builder, options, seed)
+            # Only at the usual values does every kind of fault count.
+            yield from (recipe for recipe in explicit if set(recipe.regimes) <= set(REGIMES))
             settings = st.sampled_from(options) if builder.strategies else None
             arrays = max(len(builder.problem.wrt), 1)
             strategy = recipes(builder.axes.free, arrays, settings, shape_pool(builder))
