@@ -25,6 +25,7 @@ from gradcheck.runner.host import Lost
 T = TypeVar("T")
 
 POLL = 0.1  # seconds between looks at the clock and at memory
+GARBLED = (IndexError, ValueError)  # from psutil, if any process exits while /proc is read
 pebble.CONSTS.sleep_unit = 0.01  # its own 0.1 s would be paid whenever a worker stops
 
 _starting = threading.Lock()  # workers forked at once would hold each other's pipes open
@@ -127,7 +128,7 @@ class Worker:
         if time.monotonic() > deadline:
             raise Lost(f"timed out after {timeout:g} s. If it is only slow, raise --timeout")
         for process in self._family():
-            with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+            with suppress(psutil.NoSuchProcess, psutil.AccessDenied, *GARBLED):
                 if process.memory_info().rss > memory * 2**20:
                     raise Lost(f"used over {memory} MB of memory. If it must, raise --memory")
 
@@ -136,3 +137,5 @@ class Worker:
             return [self._process, *self._process.children(recursive=True)]
         except psutil.NoSuchProcess:
             return []
+        except GARBLED:  # the next look finds the children, and they end with the group
+            return [self._process]

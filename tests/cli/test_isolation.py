@@ -194,3 +194,9 @@ def test_a_fault_outlives_a_worker_that_is_lost_while_shrinking_it(project, endi
     assert result["verdict"] == "wrong"
     assert result["counterexample"]["inputs"]["x"]["values"]
     assert cause in result["notes"][-1]
+
+
+def test_a_garbled_table_of_processes_does_not_end_the_run(project, monkeypatch):
+    monkeypatch.setattr(psutil.Process, "children", lambda self, recursive: [][1])
+    project.layers("a = square()")
+    assert project.audit("layers.py").code == 0

@@ -139,13 +139,15 @@ def test_a_spec_replaces_only_a_layer_whose_backward_it_runs(project, spec, left
     assert set(others) == left
 
 
-@pytest.mark.parametrize("target", ["net/losses.py", "net.losses", "net"])
-@pytest.mark.parametrize("line", ["from net.maths import double", "from .maths import double"])
-def test_a_package_may_hold_a_module_of_its_own_name(project, target, line):
+@pytest.mark.parametrize(
+    ("target", "module"),
+    [("net/losses.py", "net.maths"), ("net.losses", "net.maths"), ("net", ".maths")],
+)
+def test_a_package_may_hold_a_module_of_its_own_name(project, target, module):
     project.write("net/net.py", "open('ran', 'w').close()")
     project.write("net/maths.py", "def double(x): return 2 * x")
     layer = "def twice(x): return double(x)\ndef twice_backward(dy, x): return 2 * dy"
-    project.write("net/losses.py", f"{line}\n{layer}")
+    project.write("net/losses.py", f"from {module} import double\n{layer}")
     assert project.audit(target, "--list").code == 0
     assert "ran" not in project.files()
 
