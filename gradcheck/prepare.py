@@ -10,12 +10,14 @@ from typing import Any
 
 from gradcheck.errors import UsageError
 from gradcheck.layers import names
+from gradcheck.layers.autocast import autocast_dtype, in_float32
 from gradcheck.layers.binding import Binding, Code, Library, Reading
 from gradcheck.layers.detect import library_for
 from gradcheck.layers.numpy.assumptions import ASSUMPTIONS
 from gradcheck.layers.numpy.methods import setup_methods
 from gradcheck.layers.numpy.plain import is_plain
 from gradcheck.layers.numpy.tensors import tensor_code
+from gradcheck.layers.wrappers.batched import Batched
 from gradcheck.layers.wrappers.complex import as_real, merge
 from gradcheck.layers.wrappers.forward_mode import ForwardMode
 from gradcheck.layers.wrappers.second_order import SecondOrder
@@ -45,6 +47,11 @@ def prepare(spec: Spec, forward_only: bool = False) -> list[Problem]:
 
 
 def _refuse_for_library(spec: Spec, library: Library) -> None:
+    if spec.autocast is not None and not library.has_autocast:
+        raise UsageError(
+            f"autocast= is for torch, and this is {library.name}. Leave it out, and declare the "
+            "dtypes that the layer is given."
+        )
     if not library.has_autodiff:
         if spec.device not in (None, "cpu"):
             raise UsageError(f"NumPy cannot compute on device={spec.device!r}. Leave it out.")
@@ -156,18 +163,24 @@ def _problems(spec: Spec, reading: Reading) -> list[Problem]:
     """The first gradient of one reading, and then each further derivative that is asked for."""
     library = reading.binding.code.library
     inputs = library.flatten(reading.binding.tree)
+    autocast = None if spec.autocast is None else autocast_dtype(spec.autocast)
+    narrowed = in_float32(inputs) if autocast else {}
+    inputs |= narrowed
     frozen = library.frozen(reading.binding.tree) if spec.wrt is None else []
     binding = replace(
         reading.binding,
         wrt=spec.wrt,
         device=spec.device,
+        autocast=autocast,
         jvp=spec.jvp if callable(spec.jvp) else None,
         double_backward=spec.double_backward,
     )
     left_out = binding.constants.union(frozen)
     wrt = tuple(k for k in differentiable(inputs) if binding.wants(k) and k not in left_out)
     binding = replace(binding, constants=frozenset(inputs) - set(wrt))
-    notes = (f"{name} was not checked, as it does not require grad." for name in frozen)
+    notes = [f"{name} was not checked, as it does not require grad." for name in frozen]
+    if narrowed:
+        notes.append(f"Checked with {', '.join(narrowed)} in float32, as autocast skips float64.")
     problem = Problem(
         binding.layer(),
         inputs,
@@ -199,8 +212,10 @@ def _derivatives(spec: Spec, binding: Binding, problem: Problem) -> dict[Derivat
     problems = {Derivative.REVERSE: problem}
     if layer.takes_none and binding.training and _has_several_outputs(problem):
         problems[Derivative.UNUSED_OUTPUTS] = replace(problem, layer=UnusedOutputs(layer))
-    if spec.jvp:
+    if spec.jvp or Derivative.FORWARD in binding.code.rules:
         problems[Derivative.FORWARD] = replace(problem, layer=ForwardMode(layer, binding.constants))
+    if Derivative.VMAP in binding.code.rules and problem.wrt:
+        problems[Derivative.VMAP] = replace(problem, layer=Batched(layer, problem.wrt))
     if spec.order == 2 or spec.double_backward:
         # A NumPy reference has no backward to differentiate.
         plain = SecondOrder(reference) if reference and binding.code.library.has_autodiff else None
@@ -247,7 +262,13 @@ def _reference(reference: Any, binding: Binding, problem: Problem) -> Layer:
         tree = {k: v for k, v in tree.items() if k not in unused} | dict.fromkeys(held)
         code.forward.arrangement("reference", list(tree))
     return Binding(
-        code, tree, binding.training, binding.constants, binding.wrt, binding.device
+        code,
+        tree,
+        binding.training,
+        binding.constants,
+        binding.wrt,
+        binding.device,
+        binding.autocast,
     ).layer()
 
 

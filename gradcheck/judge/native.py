@@ -41,7 +41,7 @@ class NativeRun:
 def run_natively(layer: Layer, example: Example, names: tuple[str, ...]) -> NativeRun:
     inputs = running.fresh_inputs(example)
     with running.remarks() as remarks:
-        outputs, pullback, example = run_forward(layer, inputs, example)
+        outputs, pullback, example = run_forward(layer, inputs, example, names)
     kept = [np.array(y, float) for y in outputs]  # the backward may reuse the buffers
     dy = [running.fresh(part, example.layouts.get("dy")) for part in example.dy]
     gradients, ignored = _run_backward(pullback, dy, example, names)
@@ -73,9 +73,12 @@ def gradient_name(name: str) -> str:
 
 
 def run_forward(
-    layer: Layer, inputs: Any, example: Example
+    layer: Layer, inputs: Any, example: Example, names: tuple[str, ...] = ()
 ) -> tuple[list[Array], Pullback, Example]:
-    """Also gives the example with its dy, whose shape only the outputs tell."""
+    """Also gives the example with its dy, whose shape only the outputs tell.
+
+    An empty batch leaves nothing to compare, but the gradients in `names` must still be zeros.
+    """
     try:
         returned, pullback = running.run(layer, inputs, example.seed)
     except UsageError:
@@ -84,10 +87,23 @@ def run_forward(
         raise Stopped(example, Aside.FORWARD_RAISED, reason=running.describe(failure)) from None
     outputs = [np.asarray(y) for y in returned]
     if not any(y.size for y in outputs):
+        if names and outputs and 0 in example.sizes.values():
+            _require_zeros(pullback, replace(example, dy=upstream_for(outputs, example)), names)
         raise Stopped(example, Aside.EMPTY_OUTPUT)
     if not all(np.isfinite(y).all() for y in outputs):
         raise Stopped(example, Aside.NOT_FINITE)
     return outputs, pullback, replace(example, dy=_fitted_upstream(outputs, example))
+
+
+def _require_zeros(pullback: Pullback, example: Example, names: tuple[str, ...]) -> None:
+    gradients, _ = _run_backward(pullback, [dy.copy() for dy in example.dy], example, names)
+    for name, gradient in gradients.items():
+        if gradient.shape != example.inputs[name].shape or gradient.any():
+            reason = (
+                f"the output is empty, so {gradient_name(name)} must be zeros of shape "
+                f"{example.inputs[name].shape}, and is not"
+            )
+            raise Stopped(example, verdict="wrong", reason=reason)
 
 
 def _fitted_upstream(outputs: list[Array], example: Example) -> tuple[Array, ...]:

@@ -12,7 +12,7 @@ from gradcheck.layers.source import source_of, with_helpers
 from gradcheck.model.dims import Size
 from gradcheck.model.flat import flat_inputs
 from gradcheck.model.layer import Inputs, Layer
-from gradcheck.model.problem import Gaps
+from gradcheck.model.problem import Derivative, Gaps
 from gradcheck.model.trees import Path, is_within
 
 # What a parameter of a NumPy backward may stand for.
@@ -34,6 +34,7 @@ class Library:
     frozen: Callable[[Inputs], list[str]] = lambda inputs: []  # given arrays that want no gradient
     has_autodiff: bool = True  # it calls the backward itself, and supplies further derivatives
     differentiates_numbers: bool = True  # a plain Python number can have a gradient
+    has_autocast: bool = False
     max_shapes: int | None = None  # if each shape costs a compilation
 
 
@@ -48,6 +49,7 @@ class Code:
     owner: Any = None  # the class or instance
     original: Any = None  # what torch or JAX calls
     has_modes: bool = False  # it has a train mode and an eval mode, whatever its arguments
+    rules: frozenset[Derivative] = frozenset()  # the further ones that it writes by hand
     static: tuple[str, ...] = ()  # the arguments that are declared not to be arrays
     loss_position: int | None = None  # in what the forward returns, if gradients stand beside it
     setup: tuple[Method, ...] = ()  # to call between the constructor and the forward
@@ -116,6 +118,7 @@ class Binding:
     constants: frozenset[str] = frozenset()  # the inputs that are not differentiated
     wrt: Sequence[str] | None = None  # narrows the parameters; None keeps them all
     device: str | None = None
+    autocast: str | None = None  # the name of a dtype, for torch
 
     # The rest is for NumPy, where no autodiff calls the backward or knows the parameters.
     call: BackwardCall | None = None  # None for the plain `backward(dy, **inputs)`

@@ -1,7 +1,8 @@
 """The one protocol that every calling convention and array library is adapted to."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -11,6 +12,9 @@ Inputs: TypeAlias = Mapping[str, Any]
 
 # From one upstream gradient per output to gradients by input name. None stands for zero.
 Pullback: TypeAlias = Callable[[Sequence[Any]], Mapping[str, Any]]
+
+# For some forwards of a step, by their order, the upstream gradient of each output.
+Upstreams: TypeAlias = Mapping[int, Sequence[Any]]
 
 
 class BrokenContract(Exception):
@@ -29,12 +33,52 @@ class Refusal(Exception):
     """The backward declines to run in this mode, as many do in eval mode. That is no fault."""
 
 
+@dataclass(frozen=True)
+class Contract:
+    """What training may ask of a layer, beyond one forward and one backward on a new object."""
+
+    library: str = ""  # in whose words a report spells the calls
+    has_steps: bool = False  # further steps may meet what an earlier one left behind
+    has_updates: bool = False  # its parameters change between steps
+    has_graphs: bool = False  # any forward's backward may run later, and more than once
+    sees_frozen: bool = False  # it can tell which gradients are needed
+    takes_any_loss: bool = False  # dy may be expanded, zero or undefined
+    allocates: bool = False  # it can get memory that nothing has written
+
+
+@dataclass(frozen=True)
+class Forwarded:
+    """What one forward of a `Trainer` gave."""
+
+    outputs: list[Any]
+    held: Inputs = field(default_factory=dict)  # what the object used in place of what it was given
+    overwritten: Sequence[str] = ()  # the inputs that it changed without declaring so
+
+
+class Trainer(ABC):
+    """One object of a layer, which lasts through native calls. Any of them may raise `Refusal`."""
+
+    def begin_step(self, updates: bool, frozen: Collection[str]) -> None:  # noqa: B027
+        """With `updates`, the object takes new parameters. Else it keeps those that it has."""
+
+    @abstractmethod
+    def forward(self, inputs: Inputs) -> Forwarded: ...
+
+    @abstractmethod
+    def backward(self, upstream: Upstreams, is_last: bool) -> Mapping[str, Any]:
+        """The sum of these forwards' gradients, in the memory that the user's code returned."""
+
+
 class Layer(ABC):
     """A forward and its backward, over a flat mapping of named values."""
 
     # The gradient of a real loss by z = x + iy is dL/dx + imaginary_sign * i * dL/dy.
     imaginary_sign = 1
     takes_none = False  # whether the pullback takes None for an unused output
+
+    @property
+    def contract(self) -> Contract:
+        return Contract()
 
     @abstractmethod
     def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
@@ -56,6 +100,14 @@ class Layer(ABC):
 
     def push(self, inputs: Inputs, tangents: Inputs) -> list[Any]:
         """Forward mode: the tangent of each output, from one for each differentiated input."""
+        raise NotImplementedError
+
+    def run_batched(self, inputs: Inputs, axes: Mapping[str, int]) -> tuple[list[Any], Pullback]:
+        """`run` under `vmap`, along these axes of these inputs. Each output has the batch first."""
+        raise NotImplementedError
+
+    def trainer(self) -> Trainer:
+        """A new object, for the uses that `contract` allows."""
         raise NotImplementedError
 
     def gradient(self) -> "Layer":

@@ -15,6 +15,7 @@ class Derivative(StrEnum):
     REVERSE = "reverse"
     UNUSED_OUTPUTS = "unused outputs"
     FORWARD = "forward"
+    VMAP = "vmap"
     SECOND_ORDER = "second order"
 
 

@@ -35,6 +35,7 @@ class Spec:
     framework: str | None = None
     reference: Callable[..., Any] | None = None
     device: str | None = None  # where torch or JAX holds the generated inputs
+    autocast: Any = None  # the dtype of a `torch.autocast` around the forward alone
     order: int = 1  # 2 also checks the gradient of the backward
     double_backward: Callable[..., Any] | None = None  # that gradient, for NumPy
     jvp: Callable[..., Any] | bool = False  # also check forward mode; for NumPy, its function

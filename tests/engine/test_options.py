@@ -172,6 +172,13 @@ def device(make):
     return run(make, device="cpu").verdict == "pass" and refuses(make, "device", "nonsense")
 
 
+def autocast(make):
+    if "torch" not in make.__name__:
+        return refuses(make, "autocast", "bfloat16")
+    x = run(make, 2, autocast="bfloat16").counterexample.inputs["x"]
+    return x.dtype == np.float32 and refuses(make, "autocast", "int8")
+
+
 def order(make):
     if make in NUMPY:
         return refuses(make, "order", 2)

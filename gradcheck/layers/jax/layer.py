@@ -9,9 +9,19 @@ import jax
 import numpy as np
 
 from gradcheck.layers.jax.staging import Staged
+from gradcheck.layers.jax.training import JaxTrainer
 from gradcheck.layers.keys import cache_key
 from gradcheck.model.dtypes import epsilon, is_array, is_inexact
-from gradcheck.model.layer import Array, BrokenContract, Inputs, Layer, Pullback, split_upstream
+from gradcheck.model.layer import (
+    Array,
+    BrokenContract,
+    Contract,
+    Inputs,
+    Layer,
+    Pullback,
+    Trainer,
+    split_upstream,
+)
 from gradcheck.precise.array import is_precise
 
 # How JAX says that a custom rule broke its contract.
@@ -29,6 +39,17 @@ class JaxLayer(Layer):
 
     imaginary_sign = -1
 
+    @property
+    def contract(self) -> Contract:
+        """Further steps run the same compiled program, so they could show nothing new."""
+        return Contract("jax", has_graphs=True, sees_frozen=True)
+
+    def trainer(self) -> Trainer:
+        return JaxTrainer(self)
+
+    def arguments(self, inputs: Inputs) -> "Arguments":
+        return Arguments(self, inputs)
+
     def parameters(self, inputs: Inputs) -> dict[str, Array]:
         return dict(self.held)
 
@@ -42,26 +63,25 @@ class JaxLayer(Layer):
         return replace(self, call=backward)
 
     def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
-        arguments = _Arguments(self, inputs)
+        arguments = Arguments(self, inputs)
 
         def pullback(dy: Sequence[Any]) -> Mapping[str, Any]:
-            with arguments.settings(), _naming_breaches():
-                _, ruled, gradients = arguments.run(_pull, list(dy))
+            ruled, gradients = arguments.pull(dy)
             if not arguments.is_precise:
                 _require_same_value(ruled, outputs, arguments.wanted)
-            return gradients  # type: ignore[no-any-return]
+            return gradients
 
         with arguments.settings():
             outputs = arguments.outputs()
         return outputs, pullback
 
     def push(self, inputs: Inputs, tangents: Inputs) -> list[Any]:
-        arguments = _Arguments(self, inputs)
+        arguments = Arguments(self, inputs)
         with arguments.settings(), _naming_breaches():
             return arguments.run(_push, dict(tangents))  # type: ignore[no-any-return]
 
 
-class _Arguments:
+class Arguments:
     """The inputs of one run, sorted into what JAX traces and what it takes as static."""
 
     def __init__(self, layer: JaxLayer, inputs: Inputs) -> None:
@@ -98,6 +118,16 @@ class _Arguments:
                 except jax.errors.JaxRuntimeError:  # a callback raised, perhaps the backward's
                     pass
         return self.run(None)  # type: ignore[no-any-return]
+
+    def pull(self, dy: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        """The outputs as the custom rules give them, and the gradients."""
+        with self.settings(), _naming_breaches():
+            _, ruled, gradients = self.run(_pull, list(dy))
+        return ruled, gradients
+
+    def program(self) -> str:
+        """The text of the forward's jaxpr. Empty if it cannot be traced."""
+        return self._staged(None).text
 
     def run(self, transform: Any, *more: Any) -> Any:
         staged = self._staged(transform, *more)

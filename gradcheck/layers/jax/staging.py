@@ -31,6 +31,10 @@ class Staged:
         except Exception:  # it may branch on values, and if it is broken it will raise again
             self.traced = None
 
+    @functools.cached_property
+    def text(self) -> str:
+        return "" if self.traced is None else str(self.traced.jaxpr)
+
     def native(self, *arguments: Any) -> Any:
         if self.traced is None:
             return self.function(*jax.tree.map(jnp.asarray, arguments))

@@ -48,14 +48,20 @@ class Instance:
         self.holder: Any = None
         self.arguments: dict[str, Any] = {}
         self.result: Any = None
+        self.built_from = copies(inputs) if binding.code.owner is not None else {}
         if binding.code.owner is not None:
             # Whatever the constructor draws is part of the layer, so it must not vary.
             with preserved_state(), state.seeded(_generators(binding.code), 0):
                 seed_generators(0)
-                self.holder = build(binding.code, self._arguments(copies(inputs)))
+                self.holder = build(binding.code, self._arguments(self.built_from))
                 self._configure()
                 if binding.warm_ups:
                     self._warm_up()
+
+    def begin_step(self, inputs: Inputs) -> None:
+        """Go on with the same object, and forget what was ours of the last step."""
+        self.inputs, self.context = inputs, Context()
+        self.optimizer.gradients.clear()
 
     def forward(self, inputs: Inputs, held: Held, seed: int) -> None:
         """Run it with these parameters in place, and with the masks that `seed` gives."""
@@ -122,13 +128,13 @@ def build(code: Code, values: Inputs) -> Any:
             raise BuildFailed(error) from error
         return holder
     holder = copy.deepcopy(code.owner)
-    for method in _resets(code.kind):
+    for method in resets(code.kind):
         method.call(holder, {})
     return holder
 
 
 @functools.lru_cache(maxsize=64)
-def _resets(kind: type) -> list[Method]:
+def resets(kind: type) -> list[Method]:
     return [method for method in methods(kind, names.RESET) if not method.required]
 
 

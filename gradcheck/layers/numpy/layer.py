@@ -11,10 +11,11 @@ from gradcheck.layers.binding import BackwardCall, Binding
 from gradcheck.layers.numpy import state
 from gradcheck.layers.numpy.assumptions import ASSUMPTIONS
 from gradcheck.layers.numpy.backward import chained, outputs_of, run_backward
-from gradcheck.layers.numpy.instance import Instance, draw_seed
+from gradcheck.layers.numpy.instance import Held, Instance, draw_seed
+from gradcheck.layers.numpy.training import ObjectTrainer
 from gradcheck.layers.numpy.updates import ORDINARY_RATE, READING_RATE
 from gradcheck.model.dtypes import is_float_array
-from gradcheck.model.layer import Array, Inputs, Layer, Pullback, Refusal
+from gradcheck.model.layer import Array, Contract, Inputs, Layer, Pullback, Refusal, Trainer
 from gradcheck.model.running import copies
 from gradcheck.model.trees import Path
 
@@ -34,6 +35,16 @@ class BoundLayer(Layer):
     @cached_property
     def held(self) -> dict[str, Sequence[Path]]:
         return {k: places for k, places in self.binding.held.items() if k in self.gradients}
+
+    @property
+    def contract(self) -> Contract:
+        has_object = self.binding.code.owner is not None
+        holds = has_object and any(name not in self.binding.data for name in self.gradients)
+        updates = holds and self.binding.training is not False
+        return Contract("numpy", has_steps=True, has_updates=updates, allocates=True)
+
+    def trainer(self) -> Trainer:
+        return ObjectTrainer(self)
 
     def parameters(self, inputs: Inputs) -> dict[str, Array]:
         holder = Instance(self.binding, inputs).holder if self.held else None
@@ -66,12 +77,15 @@ class BoundLayer(Layer):
         instance = Instance(
             self.binding, {k: v for k, v in inputs.items() if k not in self.held}, rate
         )
-        # A backward that takes the inputs is owed them as they were before the forward.
         held = {tuple(paths): inputs[name] for name, paths in self.held.items()}
+        self.call_forward(instance, held, seed)
+        return instance
+
+    def call_forward(self, instance: Instance, held: Held, seed: int) -> None:
+        # A backward that takes the inputs is owed them as they were before the forward.
         instance.forward(
             copies(instance.inputs) if self.call.takes("input") else instance.inputs, held, seed
         )
-        return instance
 
     def backward(
         self, instance: Instance, dy: Sequence[Any], stepped: Sequence[Path] = ()

@@ -9,14 +9,17 @@ from typing import Any
 from gradcheck.layers import names
 from gradcheck.layers.binding import Binding, Code
 from gradcheck.layers.numpy.conventions import convention_of
+from gradcheck.layers.numpy.training import FunctionTrainer
 from gradcheck.layers.signature import Arrangement, Method
 from gradcheck.model.dtypes import is_inexact
 from gradcheck.model.flat import differentiable, flat_inputs, flat_outputs
 from gradcheck.model.layer import (
     BrokenContract,
+    Contract,
     Inputs,
     Layer,
     Pullback,
+    Trainer,
     split_upstream,
     upstream_name,
 )
@@ -73,6 +76,13 @@ class PlainLayer(Layer):
             return name_gradients(returned, inputs, self.wrt)
 
         return list(parts.values()), pullback
+
+    @property
+    def contract(self) -> Contract:
+        return Contract("numpy", has_steps=True, allocates=True)
+
+    def trainer(self) -> Trainer:
+        return FunctionTrainer(self)
 
     def outputs(self, inputs: Inputs) -> list[Any]:
         return list(flat_outputs(self._forward(**self.arguments(inputs))).values())

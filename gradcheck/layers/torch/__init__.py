@@ -60,4 +60,5 @@ LIBRARY: Library = Library(
     _flatten,
     _frozen,
     differentiates_numbers=False,
+    has_autocast=True,
 )

@@ -8,6 +8,9 @@ from torch.autograd import Function
 from gradcheck.layers.binding import Code, Library
 from gradcheck.layers.signature import Method
 from gradcheck.layers.torch import private
+from gradcheck.model.problem import Derivative
+
+RULES = {"jvp": Derivative.FORWARD, "vmap": Derivative.VMAP}  # that a Function may define
 
 
 def code_of(library: Library, original: Any) -> Code:
@@ -16,7 +19,12 @@ def code_of(library: Library, original: Any) -> Code:
         takes_ctx = owner.setup_context is Function.setup_context
         forward = Method("forward", owner.forward, takes_self=takes_ctx)
         backward = Method("backward", owner.backward, takes_self=True)
-        return Code(library, owner.__name__, forward, backward, original=owner.apply)
+        rules = frozenset(
+            kind
+            for name, kind in RULES.items()
+            if getattr(owner, name) is not getattr(Function, name)
+        )
+        return Code(library, owner.__name__, forward, backward, original=owner.apply, rules=rules)
     if _is_subclass(original, nn.Module):
         forward = Method("forward", original.forward, takes_self=True)
         return Code(

@@ -2,47 +2,41 @@
 
 import copy
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd import forward_ad
-from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from gradcheck.layers.binding import Binding
-from gradcheck.layers.torch import private
 from gradcheck.layers.torch.modules import Modules
-from gradcheck.layers.torch.state import seeded
-from gradcheck.layers.torch.tensors import (
-    is_inexact,
-    require_dense,
-    strided_copy,
-    to_array,
-    to_tensor,
-)
-from gradcheck.layers.torch.trace import Tracer
-from gradcheck.model import dtypes
-from gradcheck.model.dtypes import is_array
+from gradcheck.layers.torch.run import Autograd, Run
+from gradcheck.layers.torch.tensors import float_outputs, to_array
+from gradcheck.layers.torch.training import TorchTrainer
 from gradcheck.model.layer import (
     Array,
     BrokenContract,
+    Contract,
     Inputs,
     Layer,
     Pullback,
     Refusal,
+    Trainer,
     split_upstream,
 )
+from gradcheck.model.problem import Derivative
 from gradcheck.model.running import remark
 from gradcheck.model.trees import rebuild
-from gradcheck.precise.array import is_precise
 
 # How autograd says that a backward broke its contract.
 BREACHES = ("returned an invalid gradient", "incorrect number of gradients", "different than None")
 ABOUT_MODE = re.compile("train|eval|inference")
+COMPILED_FOR_ONE_BACKWARD = "donated buffers"
+
+Forward: TypeAlias = Callable[[], list[Tensor]]
 
 
 class TorchLayer(Layer):
@@ -56,13 +50,31 @@ class TorchLayer(Layer):
         self.binding, self.device = binding, device
         self.devices = devices  # of the inputs that were given as tensors
         self.is_gradient = False
+        self.autograd = Autograd()
         code = binding.code
         self.modules = Modules(binding, device) if code.has_modes else None
         if self.modules is None:
             self._arrange = code.forward.arrangement("forward", list(binding.tree), gapless=True)
+        else:
+            self._arrange = self.modules.arrange
+
+    @property
+    def contract(self) -> Contract:
+        return Contract(
+            "torch",
+            has_steps=True,
+            has_updates=self.binding.training is not False,
+            has_graphs=True,
+            sees_frozen=True,
+            takes_any_loss=True,
+            allocates=True,
+        )
+
+    def trainer(self) -> Trainer:
+        return TorchTrainer(self)
 
     def parameters(self, inputs: Inputs) -> dict[str, Array]:
-        held = self.modules.parameters(_Tensors(self, inputs).values) if self.modules else {}
+        held = self.modules.parameters(self.tensors(inputs).values) if self.modules else {}
         return {name: to_array(tensor).copy() for name, tensor in held.items()}
 
     def gradient(self) -> Layer:
@@ -71,8 +83,68 @@ class TorchLayer(Layer):
         return twin
 
     def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
-        run = _Tensors(self, inputs)
-        forward = self._bind(run.values, run.edges)
+        return self._run(inputs, lambda run: self._bind(run, run.values))
+
+    def run_batched(self, inputs: Inputs, axes: Mapping[str, int]) -> tuple[list[Any], Pullback]:
+        def bind(run: Run) -> Forward:
+            def member(moved: dict[str, Tensor]) -> list[Tensor]:
+                return list(float_outputs(self.call(run.values | moved)())[0].values())
+
+            batched = torch.vmap(member, in_dims=(dict(axes),), randomness="same")
+            return lambda: _differentiable(batched({name: run.values[name] for name in axes}))
+
+        with self._refusable(Derivative.VMAP):
+            return self._run(inputs, bind)
+
+    def push(self, inputs: Inputs, tangents: Inputs) -> list[Any]:
+        run = self.tensors(inputs)
+        moves = {name: run.tensor(v, run.values[name].device) for name, v in tangents.items()}
+        with forward_ad.dual_level(), self._refusable(Derivative.FORWARD):
+            with run.running():
+                duals = {k: forward_ad.make_dual(run.values[k], v) for k, v in moves.items()}  # type: ignore[no-untyped-call]
+            forward = self._bind(run, run.values | duals)
+            with run.running():
+                pairs = map(forward_ad.unpack_dual, forward())
+                pushed = [torch.zeros_like(y) if dy is None else dy for y, dy in pairs]
+            return [run.array(tangent) for tangent in pushed]
+
+    def tensors(self, inputs: Inputs, frozen: Collection[str] = ()) -> Run:
+        parameters = self.parameter_names(inputs)
+        return Run(self.binding, self.device, self.devices, inputs, parameters, frozen)
+
+    def parameter_names(self, inputs: Inputs) -> list[str]:
+        """Of those inputs that a module has been seen to hold."""
+        return [name for name in inputs if name in self.modules.names] if self.modules else []
+
+    def call(self, values: Inputs, module: nn.Module | None = None) -> Callable[[], Any]:
+        """The user's forward with its arguments, on this module or else on a new one."""
+        if self.modules and module is None:
+            module = self.modules.copy(values)
+        if self.modules and self.modules.note:
+            remark(self.modules.note)
+        args, kwargs = self._arrange(rebuild(self.binding.tree, "", values))
+        call = partial(self.binding.code.original if module is None else module, *args, **kwargs)
+        if self.binding.autocast is None:
+            return call
+        return torch.autocast(self.device.type, getattr(torch, self.binding.autocast))(call)  # type: ignore[no-any-return]
+
+    @contextmanager
+    def naming_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, AssertionError) as failure:
+            text, is_eval = str(failure), self.binding.training is False
+            if any(breach in text for breach in BREACHES):
+                raise BrokenContract(text) from None
+            if is_eval and (type(failure) is not RuntimeError or ABOUT_MODE.search(text)):
+                raise Refusal from failure
+            if COMPILED_FOR_ONE_BACKWARD in text:
+                raise Refusal from failure
+            raise
+
+    def _run(self, inputs: Inputs, bind: Callable[[Run], Forward]) -> tuple[list[Any], Pullback]:
+        run = self.tensors(inputs)
+        forward = bind(run)
         with run.running():
             outputs = forward()
 
@@ -81,145 +153,45 @@ class TorchLayer(Layer):
             upstream = [run.tensor(part, y.device) for y, part in used]
             arguments = [(inputs[name], tensor) for name, tensor in run.values.items()]
             arguments += [(part, tensor) for (_, part), tensor in zip(used, upstream)]
-            with (
-                _naming_failures(self.binding.training is False),
-                run.showing_writes(arguments),
-                run.running(),
-            ):
-                gradients = _gradients([y for y, _ in used], run.edges, upstream)
-            return {name: run.array(gradient) for name, gradient in gradients.items()}
+            with self.naming_failures(), run.showing_writes(arguments), run.running():
+                watched = list(run.watched.values())
+                gradients = self.autograd.gradients([y for y, _ in used], upstream, watched)
+            return dict(zip(run.watched, map(run.array, gradients)))
 
         return [run.array(y) for y in outputs], pullback
 
-    def push(self, inputs: Inputs, tangents: Inputs) -> list[Any]:
-        run = _Tensors(self, inputs)
-        moves = {name: run.tensor(v, run.values[name].device) for name, v in tangents.items()}
-        with forward_ad.dual_level():
-            with run.running():
-                duals = {k: forward_ad.make_dual(run.values[k], v) for k, v in moves.items()}  # type: ignore[no-untyped-call]
-            forward = self._bind(run.values | duals, run.edges)
-            with run.running():
-                pairs = map(forward_ad.unpack_dual, forward())
-                pushed = [torch.zeros_like(y) if dy is None else dy for y, dy in pairs]
-            return [run.array(tangent) for tangent in pushed]
-
-    def _bind(
-        self, values: Inputs, edges: Mapping[str, GradientEdge]
-    ) -> Callable[[], list[Tensor]]:
+    def _bind(self, run: Run, values: Inputs) -> Forward:
         values, upstream = split_upstream(values) if self.is_gradient else (values, [])
-        if self.modules:
-            call = self.modules.bind(values)
-        else:
-            args, kwargs = self._arrange(rebuild(self.binding.tree, "", values))
-            call = partial(self.binding.code.original, *args, **kwargs)
+        call = self.call(values)
         if not self.is_gradient:
-            return lambda: self._outputs(call())
+            return lambda: _differentiable(call())
 
         def backward() -> list[Tensor]:
-            wanted = {name: edge for name, edge in edges.items() if name in values}
-            gradients = _gradients(self._outputs(call()), wanted, upstream, create_graph=True)
-            return [torch.zeros_like(values[k]) if g is None else g for k, g in gradients.items()]
+            wanted = {name: each for name, each in run.watched.items() if name in values}
+            gradients = self.autograd.gradients(
+                _differentiable(call()), upstream, list(wanted.values()), create_graph=True
+            )
+            return [
+                torch.zeros_like(values[k]) if g is None else g for k, g in zip(wanted, gradients)
+            ]
 
         return backward
 
-    def _outputs(self, returned: Any) -> list[Tensor]:
-        """Like torch's own checker, leave out statistics that are marked as not differentiable."""
-        parts = [returned] if isinstance(returned, Tensor) else private.tree_leaves(returned)
-        floats = {
-            place: y
-            for place, y in enumerate(parts, 1)
-            if isinstance(y, Tensor) and is_inexact(require_dense(y, "The output"))
-        }
-        kept = {place: y for place, y in floats.items() if y.requires_grad} or floats
-        for place in sorted(floats.keys() - kept.keys()):
-            remark(f"Output {place} of {len(parts)} was not checked, as it does not require grad.")
-        return list(kept.values())
-
-
-class _Tensors:
-    """The tensors of one run. In a precise run, a trace holds their values."""
-
-    def __init__(self, layer: TorchLayer, inputs: Inputs) -> None:
-        self.trace = Tracer() if is_precise(inputs.values()) else None
-        self.device = layer.device
-        self.seed = int(np.random.randint(2**31))  # the engine seeds NumPy for each example
-        self.edges: dict[str, GradientEdge] = {}
-        self.values = dict(inputs)
-        for name, value in inputs.items():
-            if is_array(value):
-                wanted = name not in layer.binding.constants and dtypes.is_inexact(value)
-                device = layer.devices.get(name, layer.device)
-                self.values[name] = self.tensor(value, device, name if wanted else None)
-            elif isinstance(value, torch.Generator):
-                self.values[name] = value.clone_state()
-
-    def tensor(self, array: Any, device: torch.device, name: str | None = None) -> Tensor:
-        """Differentiated if it has a name. It is no leaf, so the forward may work in place."""
-        lifted = self.trace is not None and is_precise([array])
-        with _recording():
-            source = Tracer.placeholder(array) if lifted else to_tensor(array)
-            tensor = strided_copy(source.requires_grad_(name is not None), device)
-        if name is not None:
-            self.edges[name] = get_gradient_edge(tensor)
-        if self.trace and lifted:
-            self.trace.shadows.write(tensor, array)
-        return tensor
-
-    def array(self, tensor: Tensor | None) -> Any:
-        if tensor is None:
-            return None
-        if self.trace:
-            return self.trace.result(tensor)
-        return to_array(tensor.to_dense() if tensor.is_sparse else tensor).copy()
-
     @contextmanager
-    def running(self) -> Iterator[None]:
-        self.seed += 1  # the backward should not meet the forward's random numbers again
-        tracing = self.trace.active() if self.trace else nullcontext()
-        with seeded(self.seed, self.device), _recording(), tracing:
+    def _refusable(self, rule: Derivative) -> Iterator[None]:
+        """A Function may define a rule only to say that it has none."""
+        try:
             yield
-
-    @contextmanager
-    def showing_writes(self, arguments: list[tuple[Any, Any]]) -> Iterator[None]:
-        """Copy back each tensor that the body changes. A kernel's writes bump no version."""
-        native = [] if self.trace else [(a, t) for a, t in arguments if is_array(a)]
-        before = [to_array(tensor).tobytes() for _, tensor in native]
-        yield
-        for (array, tensor), old in zip(native, before):
-            if (now := to_array(tensor)).tobytes() != old:
-                array[...] = now
+        except NotImplementedError as failure:
+            if rule in self.binding.code.rules:
+                raise Refusal from failure
+            raise
 
 
-def _recording() -> AbstractContextManager[Any]:
-    """Autograd on, whatever the caller has set. Leaving inference mode also enables gradients."""
-    is_on = torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
-    return nullcontext() if is_on else torch.inference_mode(False)
-
-
-def _gradients(
-    outputs: list[Tensor],
-    edges: Mapping[str, GradientEdge],
-    dy: list[Tensor],
-    create_graph: bool = False,
-) -> dict[str, Tensor | None]:
-    pairs = [(y, part) for y, part in zip(outputs, dy) if y.requires_grad]
-    if not pairs:
-        return dict.fromkeys(edges)
-    tracked, upstream = zip(*pairs)
-    wanted = list(edges.values())
-    found = torch.autograd.grad(
-        tracked, wanted, upstream, create_graph=create_graph, allow_unused=True
-    )
-    return dict(zip(edges, found))
-
-
-@contextmanager
-def _naming_failures(is_eval: bool) -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, AssertionError) as failure:
-        if any(breach in str(failure) for breach in BREACHES):
-            raise BrokenContract(str(failure)) from None
-        if is_eval and (type(failure) is not RuntimeError or ABOUT_MODE.search(str(failure))):
-            raise Refusal from failure
-        raise
+def _differentiable(returned: Any) -> list[Tensor]:
+    """Like torch's own checker, leave out statistics that are marked as not differentiable."""
+    floats, count = float_outputs(returned)
+    kept = {place: y for place, y in floats.items() if y.requires_grad} or floats
+    for place in sorted(floats.keys() - kept.keys()):
+        remark(f"Output {place} of {count} was not checked, as it does not require grad.")
+    return list(kept.values())

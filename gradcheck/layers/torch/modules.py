@@ -1,9 +1,8 @@
 """A torch module for each run: built once for its options, and then copied."""
 
 import copy
-import functools
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +13,7 @@ from gradcheck.errors import UsageError
 from gradcheck.layers.binding import Binding, Code
 from gradcheck.layers.keys import cache_key
 from gradcheck.layers.signature import Method
+from gradcheck.layers.torch import private
 from gradcheck.layers.torch.state import seeded
 from gradcheck.layers.torch.tensors import is_inexact, require_dense
 from gradcheck.model.layer import BuildFailed, Inputs
@@ -29,17 +29,24 @@ class Modules:
         self.options = _constructor_options(binding.code, self.tree)
         passed = [name for name in self.tree if name not in self.options]
         self.arrange = binding.code.forward.arrangement("forward", passed)
+        self.names: set[str] = set()  # of all the parameters so far
+        self.note = ""  # on a conversion that the user may not expect
         self.built: dict[Hashable, nn.Module] = {}
 
     def parameters(self, values: Inputs) -> dict[str, Tensor]:
-        return self._trainable(self._module(rebuild(self.tree, "", values), values))
+        held = self._trainable(self._module(rebuild(self.tree, "", values), values))
+        self.names.update(held)
+        return held
 
-    def bind(self, values: Inputs) -> Callable[[], Any]:
-        arguments = rebuild(self.tree, "", values)
-        module = self._module(arguments, values)
-        given = {id(p): values[name] for name, p in self._trainable(module).items()}
-        args, kwargs = self.arrange(arguments)
-        return functools.partial(_copy(module, given), *args, **kwargs)
+    def copy(self, values: Inputs) -> nn.Module:
+        """A module of our own, with the parameters among `values`."""
+        module = self._module(rebuild(self.tree, "", values), values)
+        return _copy(module, {id(p): values[name] for name, p in self._trainable(module).items()})
+
+    def key(self, values: Inputs) -> Hashable:
+        """The same for any values that one module serves."""
+        arguments = rebuild(self.tree, "", values) if self.options else {}
+        return tuple(_option_key(arguments[name]) for name in self.options)
 
     def _trainable(self, module: nn.Module) -> dict[str, Tensor]:
         held = {
@@ -50,10 +57,9 @@ class Modules:
         return {name: parameter for name, parameter in held.items() if self.binding.wants(name)}
 
     def _module(self, arguments: Inputs, values: Inputs) -> nn.Module:
-        options = {name: arguments[name] for name in self.options}
-        key = tuple(map(_option_key, options.values()))
-        if key not in self.built:
-            self.built[key] = self._build(options, _working_dtype(values))
+        if (key := self.key(values)) not in self.built:
+            module = self._build({name: arguments[name] for name in self.options})
+            self.built[key] = self._in_dtype(module, _working_dtype(values), arguments)
         if not any(map(nn.parameter.is_lazy, self.built[key].parameters())):
             return self.built[key]
         args, kwargs = self.arrange(arguments)
@@ -65,16 +71,41 @@ class Modules:
             self.built[shapes] = lazy
         return self.built[shapes]
 
-    def _build(self, options: Inputs, dtype: torch.dtype | None) -> nn.Module:
+    def _build(self, options: Inputs) -> nn.Module:
         try:
             with seeded(0, self.device), torch.no_grad():
                 made = self.source(**options) if isinstance(self.source, type) else self.source
         except Exception as error:
             raise BuildFailed(error) from error
-        module = _copy(made, {}).to(self.device).train(self.binding.training is not False)
+        return _copy(made, {}).to(self.device).train(self.binding.training is not False)
+
+    def _in_dtype(
+        self, module: nn.Module, dtype: torch.dtype | None, arguments: Inputs
+    ) -> nn.Module:
+        """float32 is only the default, while any other dtype was a choice.
+
+        But an instance may ship with float32 weights and narrower inputs, if it runs so.
+        """
         held = {t.dtype for t in (*module.parameters(), *module.buffers()) if is_inexact(t)}
-        # float32 is only the default, while any other dtype was a choice.
-        return module.to(dtype) if dtype and held == {torch.float32} else module
+        if dtype in (None, torch.float32) or held != {torch.float32} or self.binding.autocast:
+            return module
+        if dtype is torch.float64 or isinstance(self.source, type):
+            return module.to(dtype)
+        if self._failure(module, arguments) is None:
+            return module
+        if (failure := self._failure(module.to(dtype), arguments)) is not None:
+            raise BuildFailed(failure)  # these inputs settle nothing, so the next will be asked
+        self.note = f"The module was converted to {dtype}, as its forward raises in mixed dtypes."
+        return module
+
+    def _failure(self, module: nn.Module, arguments: Inputs) -> Exception | None:
+        args, kwargs = private.tree_map_only(Tensor, Tensor.clone, self.arrange(arguments))
+        try:
+            with seeded(0, self.device):
+                _copy(module, {})(*args, **kwargs)
+        except Exception as failure:
+            return failure
+        return None
 
 
 def _constructor_options(code: Code, tree: Inputs) -> list[str]:

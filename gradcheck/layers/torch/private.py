@@ -12,10 +12,13 @@ from torch._ops import OpOverload
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from gradcheck.layers.source import names_used
+
 Op: TypeAlias = OpOverload
 CustomOp: TypeAlias = CustomOpDef
 
 tree_leaves = _pytree.tree_leaves
+tree_map_only = _pytree.tree_map_only
 without_function_modes = torch._C.DisableTorchFunction
 with_function_modes = torch._C._EnableTorchFunction
 
@@ -34,6 +37,12 @@ class DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
 def has_compiled_anything() -> bool:
     return "torch._dynamo" in sys.modules
+
+
+def asks_for_backward(node: Any) -> bool:
+    """Whether a node's backward asks how it was started, as every reentrant checkpoint does."""
+    function = getattr(node, "_forward_cls", None)
+    return function is not None and "_is_checkpoint_valid" in names_used(function.backward)
 
 
 def out_arguments(op: OpOverload) -> tuple[str, ...]:

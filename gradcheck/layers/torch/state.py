@@ -1,9 +1,12 @@
-"""torch's global generators: fixed during a run, and left as they were found."""
+"""torch's global generators and settings: fixed during a run, and left as they were found."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
+
+from gradcheck.layers.torch import private
 
 
 @contextmanager
@@ -23,3 +26,9 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     finally:
         for generator, state in zip(generators, states):
             generator.set_state(state)
+
+
+def uncompiled() -> AbstractContextManager[Any]:
+    """Nothing is compiled until dynamo has been imported, and importing it takes seconds."""
+    is_loaded = private.has_compiled_anything()
+    return torch.compiler.set_stance("force_eager") if is_loaded else nullcontext()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gradcheck.errors import UsageError
+from gradcheck.layers.torch import private
 from gradcheck.model.dtypes import float_dtype
 from gradcheck.model.layer import Array
 
@@ -38,6 +39,17 @@ def strided_copy(tensor: Tensor, device: torch.device) -> Tensor:
 
 def is_inexact(tensor: Any) -> bool:
     return isinstance(tensor, Tensor) and (tensor.dtype.is_floating_point or tensor.is_complex())
+
+
+def float_outputs(returned: Any) -> tuple[dict[int, Tensor], int]:
+    """The float tensors that a forward returned, by their place from 1, and the count of places."""
+    parts = [returned] if isinstance(returned, Tensor) else private.tree_leaves(returned)
+    floats = {
+        place: y
+        for place, y in enumerate(parts, 1)
+        if isinstance(y, Tensor) and is_inexact(require_dense(y, "The output"))
+    }
+    return floats, len(parts)
 
 
 @functools.cache

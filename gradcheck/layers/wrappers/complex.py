@@ -1,6 +1,6 @@
 """Complex inputs and outputs, each shown to the engine as a pair of real ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,17 @@ import numpy as np
 from gradcheck.errors import UsageError
 from gradcheck.model.declarations import Floats, Structured
 from gradcheck.model.dtypes import is_complex
-from gradcheck.model.layer import Array, BrokenContract, Inputs, Layer, Pullback
+from gradcheck.model.layer import (
+    Array,
+    BrokenContract,
+    Contract,
+    Forwarded,
+    Inputs,
+    Layer,
+    Pullback,
+    Trainer,
+    Upstreams,
+)
 from gradcheck.model.problem import Problem
 from gradcheck.precise.array import is_precise
 
@@ -28,6 +38,13 @@ def as_real(problem: Problem, imaginary_sign: int) -> Problem:
 class RealPairs(Layer):
     layer: Layer
     sign: int  # the `imaginary_sign` of the layer
+
+    @property
+    def contract(self) -> Contract:
+        return self.layer.contract
+
+    def trainer(self) -> Trainer:
+        return _PairTrainer(self.layer.trainer())
 
     def parameters(self, inputs: Inputs) -> dict[str, Array]:
         return split(self.layer.parameters(merge(inputs)))
@@ -71,6 +88,23 @@ class RealPairs(Layer):
                 real[name + REAL] = np.real(gradient)
                 real[name + IMAGINARY] = self.sign * np.imag(gradient)
         return real
+
+
+@dataclass(frozen=True)
+class _PairTrainer(Trainer):
+    """Only the inputs are pairs. Results are compared with each other, so they may stay complex."""
+
+    trainer: Trainer
+
+    def begin_step(self, updates: bool, frozen: Collection[str]) -> None:
+        self.trainer.begin_step(updates, [name.removesuffix(REAL) for name in frozen])
+
+    def forward(self, inputs: Inputs) -> Forwarded:
+        forwarded = self.trainer.forward(merge(inputs))
+        return replace(forwarded, held=split(forwarded.held))
+
+    def backward(self, upstream: Upstreams, is_last: bool) -> Mapping[str, Any]:
+        return self.trainer.backward(upstream, is_last)
 
 
 def split(inputs: Inputs) -> dict[str, Any]:

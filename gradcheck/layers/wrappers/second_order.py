@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.model.layer import Array, Inputs, Layer, Pullback, upstream_name
+from gradcheck.model.layer import Array, Contract, Inputs, Layer, Pullback, upstream_name
 from gradcheck.model.vectors import random_like
 
 
@@ -12,6 +12,10 @@ class SecondOrder(Layer):
     def __init__(self, layer: Layer) -> None:
         self.layer = layer
         self._gradient = layer.gradient()
+
+    @property
+    def contract(self) -> Contract:
+        return Contract(self.layer.contract.library)
 
     def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
         return self._gradient.run(inputs)

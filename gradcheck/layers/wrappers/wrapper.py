@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.model.layer import Array, Inputs, Layer
+from gradcheck.model.layer import Array, Contract, Inputs, Layer
 from gradcheck.model.running import copies, seed_generators
 
 
@@ -14,6 +14,10 @@ class Wrapper(Layer):
     """Another way to differentiate a layer, with the same inputs and parameters."""
 
     layer: Layer
+
+    @property
+    def contract(self) -> Contract:
+        return Contract(self.layer.contract.library)
 
     def parameters(self, inputs: Inputs) -> dict[str, Array]:
         return self.layer.parameters(inputs)
