@@ -6,15 +6,18 @@ from dataclasses import replace
 from gradcheck.engine.tally import Tally
 from gradcheck.errors import UsageError
 from gradcheck.judge.judge import Judge, Judgement
+from gradcheck.judge.sequences import UseFault
+from gradcheck.judge.uses import cause_of_mismatch, judgement_of, root_cause, use_fault
 from gradcheck.model import running
 from gradcheck.model.declarations import is_generated
 from gradcheck.model.example import Example
 from gradcheck.model.layer import Array
 from gradcheck.model.problem import Derivative, Problem
+from gradcheck.model.training import Loss, Step, Trial, Use
 from gradcheck.model.vectors import signed
 from gradcheck.report import Report
 from gradcheck.search.axes import Axes
-from gradcheck.search.limits import CHEAP, elements, refuse_if_too_large
+from gradcheck.search.limits import AFFORDABLE, CHEAP, elements, refuse_if_too_large
 
 
 def check_problem(
@@ -30,7 +33,27 @@ def check_problem(
     for neighbour in _neighbours(first, vary_dy=screen and is_small and not dy):
         if tally.fault is None and (second := judge(neighbour, screen)).verdict != "inconclusive":
             tally.add(second)
+    if fault := _use_fault(tally, first):
+        tally.fault = judgement_of(problem, fault)
     return tally.explained() if diagnose else tally.report()
+
+
+def _use_fault(tally: Tally, first: Judgement) -> UseFault | None:
+    """A second backward, and for a small example whatever else needs no other inputs."""
+    problem, example = tally.judge.problem, first.example
+    if tally.fault:
+        return cause_of_mismatch(problem, tally.fault)
+    if first.verdict != "pass":
+        return None
+    contract, size, once = problem.layer.contract, elements(example), Step((example,))
+    uses = [Use((replace(once, backwards=((0,), (0,))),))] * contract.has_graphs
+    if contract.takes_any_loss and size <= AFFORDABLE:  # as torch's own checker sends them
+        uses += [Use((replace(once, loss=loss),)) for loss in (Loss.ZERO, Loss.UNDEFINED)]
+    if size <= CHEAP:  # beside mpmath, these are nearly free
+        uses += [Use((replace(once, loss=Loss.SUM),))] * contract.takes_any_loss
+        uses += [Use((once,), Trial.FILLED)] * contract.allocates
+    fault = next(filter(None, (use_fault(problem, use) for use in uses)), None)
+    return fault and root_cause(problem, fault)
 
 
 def given_example(problem: Problem, dy: Sequence[Array], seed: int) -> Example:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradcheck.model.example import Example
 from gradcheck.model.layer import Array
+from gradcheck.report.calls import with_all_values
 
 MOST_ENTRIES = 16  # an array with more is summarised
 LONGEST_VALUE = 150
@@ -33,6 +34,7 @@ def told_apart(first: float, second: float) -> tuple[str, str]:
 
 def assignments(example: Example) -> dict[str, str]:
     """Each value of an example as "x = [0., 1.]", by name."""
+    example = with_all_values(example)
     single = len(example.dy) == 1
     upstream = {"dy" if single else f"dy[{i}]": dy for i, dy in enumerate(example.dy)}
     shown = {}

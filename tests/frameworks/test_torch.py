@@ -267,6 +267,7 @@ def test_the_order_of_additions_is_no_fault():
 def pair(backward):
     def forward(ctx, x):
         ctx.set_materialize_grads(False)
+        ctx.shape = x.shape
         return 2 * x, 3 * x
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
@@ -276,7 +277,12 @@ def pair(backward):
 @pytest.mark.parametrize(
     ("backward", "verdict"),
     [
-        (lambda ctx, a, b: (0 if a is None else 2 * a) + (0 if b is None else 3 * b), "pass"),
+        (
+            lambda ctx, *dy: sum(
+                (k * g for k, g in zip((2, 3), dy) if g is not None), torch.zeros(ctx.shape)
+            ),
+            "pass",
+        ),
         (lambda ctx, a, b: 2 * a + 3 * b, "error"),
         (lambda ctx, a, b: None if a is None or b is None else 2 * a + 3 * b, "wrong"),
     ],
