@@ -11,6 +11,7 @@ from gradcheck.diagnose.explanation import explain
 from gradcheck.diagnose.witnesses import WITNESSES, Witnesses
 from gradcheck.engine.stored import judge_stored
 from gradcheck.engine.tally import Tally
+from gradcheck.engine.training import audit_use
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.native import Stopped
 from gradcheck.model.declarations import Floats
@@ -62,6 +63,8 @@ def audit_problem(
             search.shows_fault(recipe)
     if not search.is_over:
         simplest(strategy, search.shows_fault, seed, search.wanted, shrinks=10)
+    if not replayed_fault and audit_use(tally, builder, search.passed, seed, max_examples):
+        return replace(tally.report(), shrunk=True)
     if tally.fault is None or tally.fault is replayed_fault:
         return tally.explained()
 
@@ -87,6 +90,7 @@ class _Search:
         self.judge, self.builder, self.screen = Judge(problem), Builder(problem), screen
         self.tally, self.on_fault = Tally(self.judge), on_fault
         self.wanted, self.attempts = budget, ATTEMPTS * budget
+        self.passed: list[Example] = []
         self.simpler: Judgement | None = None  # the fault, as Hypothesis has shrunk it
 
     @property
@@ -104,6 +108,8 @@ class _Search:
             return False
         judgement = self._judged(recipe)
         self.tally.add(judgement)
+        if judgement.verdict == "pass":
+            self.passed.append(judgement.example)
         if self.tally.fault is judgement:
             self.on_fault(self.tally.report())
         if judgement.is_fault or _is_past_the_screen(judgement):

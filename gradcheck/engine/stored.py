@@ -10,10 +10,12 @@ from gradcheck.errors import UsageError
 from gradcheck.judge.finding import Aside
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.native import Stopped
+from gradcheck.judge.uses import judgement_of, use_fault
 from gradcheck.model.declarations import Declaration, Derived, Indices
 from gradcheck.model.dims import length
 from gradcheck.model.example import Example, Named, name_of
 from gradcheck.model.problem import Problem
+from gradcheck.model.training import CALLS, use_of
 from gradcheck.report import Report
 from gradcheck.search.building import Builder
 from gradcheck.search.drawing import sample
@@ -33,7 +35,12 @@ def judge_stored(stored: Example, judge: Judge, builder: Builder) -> Judgement:
     """Constants come from the Spec as it is now, and everything that varies from the example."""
     try:
         if example := _restored(stored, builder):
-            return judge(example, screen=elements(example) > AFFORDABLE)
+            judgement = judge(example, screen=elements(example) > AFFORDABLE)
+            if CALLS not in stored.inputs:
+                return judgement
+            if use := use_of(stored)[0].mapped(lambda each: _restored(each, builder)):
+                fault = use_fault(judge.problem, use)
+                return judgement_of(judge.problem, fault) if fault else judgement
     except (LookupError, Stopped, UsageError):
         pass
     return Judgement("inconclusive", stored, aside=Aside.OUTDATED)

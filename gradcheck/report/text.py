@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from gradcheck.report.calls import calls
 from gradcheck.report.values import assignments, counted, one_line, printable, relative, told_apart
 
 if TYPE_CHECKING:
@@ -114,6 +115,7 @@ def _examples(report: "Report") -> Iterator[Row]:
     failing = assignments(report.counterexample)
     label = "smallest failing input" if report.shrunk else "failing input"
     yield Row(label, list(failing.values()), 7)
+    yield Row("calls", ["\n".join(calls(report.counterexample))], 16)
     if nearest := report.diagnosis.nearest_passing:
         changed = [text for name, text in assignments(nearest).items() if failing.get(name) != text]
         yield Row("nearest passing input", changed, 4)

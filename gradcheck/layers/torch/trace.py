@@ -6,7 +6,7 @@ tensor behind the dispatcher's back cannot pass its result off as a constant.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from gradcheck.layers.torch import private
 from gradcheck.layers.torch.operations import Operation, describe
 from gradcheck.layers.torch.rules import ALLOCATIONS, DECOMPOSITIONS, MOVES, RULES, move
 from gradcheck.layers.torch.shadows import Shadows
+from gradcheck.layers.torch.state import uncompiled
 from gradcheck.layers.torch.tensors import is_inexact, numpy_dtype, to_tensor
 from gradcheck.precise.watch import leak, unsupported
 
@@ -49,7 +50,7 @@ class Tracer(private.DispatchMode):
         """Fused back ends are turned off, and the backward stays on this thread."""
         with (
             _without_fusion(),
-            _uncompiled(),
+            uncompiled(),
             torch.autograd.set_multithreading_enabled(False),
             _EscapeWatch(self.shadows),
             self,
@@ -186,12 +187,6 @@ def _without_fusion() -> Iterator[None]:
     finally:
         for (_, set_), was in zip(FUSED, enabled):
             set_(was)
-
-
-def _uncompiled() -> AbstractContextManager[Any]:
-    """Nothing is compiled until dynamo has been imported, and importing it takes seconds."""
-    is_loaded = private.has_compiled_anything()
-    return torch.compiler.set_stance("force_eager") if is_loaded else nullcontext()
 
 
 def _tensors(*values: Any) -> Iterator[Tensor]:
