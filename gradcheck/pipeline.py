@@ -66,10 +66,11 @@ def check_spec(
     """Judge the concrete inputs of the Spec. Without `screen`, mpmath does so at any size."""
 
     def check(problems: list[Problem]) -> Report:
-        upstream = flat_upstream(dy)
-        return over_modes(
-            {p.mode: check_problem(p, upstream, seed, screen, diagnose) for p in problems}
-        )
+        upstream, scope = flat_upstream(dy), _scope(spec, problems)
+        reports = {
+            p.mode: check_problem(p, upstream, seed, screen, diagnose, scope) for p in problems
+        }
+        return scope.requiring_rule(over_modes(reports))
 
     return _report(spec, seed, check)
 
@@ -90,10 +91,9 @@ def gradient_of_spec(spec: Spec, dy: Any) -> dict[str, Array]:
     """The true gradient at the concrete inputs of the Spec."""
     with preserved_state():
         try:
-            problem = prepare(spec, forward_only=True)[0]
+            return gradient_of(prepare(spec, forward_only=True)[0], flat_upstream(dy))
         except Unjudgeable as why:
             raise UsageError(f"{why}. Pass the forward as a plain function.") from None
-    return gradient_of(problem, flat_upstream(dy))
 
 
 def _report(spec: Spec, seed: int, run: Callable[[list[Problem]], Report]) -> Report:

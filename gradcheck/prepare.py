@@ -33,6 +33,8 @@ from gradcheck.model.spec import Spec
 from gradcheck.model.trees import is_within
 from gradcheck.search.ordinary import ordinary_run
 
+STOPPED_GRADIENTS = "stopped gradients"  # the one assumption for torch and JAX
+
 
 def prepare(spec: Spec, forward_only: bool = False) -> list[Problem]:
     """One problem for each mode of the layer. With `forward_only`, a function needs no backward."""
@@ -79,7 +81,12 @@ def _refuse_for_library(spec: Spec, library: Library) -> None:
             f"{library.name} supplies the derivatives of its own layers, so {option}= takes no "
             "function. Pass the forward alone, with order=2 or jvp=True for the further checks."
         )
-    for option in (name for name in ("assume", "cost", "tensors") if getattr(spec, name)):
+    if spec.assume not in (None, STOPPED_GRADIENTS):
+        raise UsageError(
+            f"assume={spec.assume!r} is not for {library.name}, which takes only "
+            f"{STOPPED_GRADIENTS!r}."
+        )
+    for option in (name for name in ("cost", "tensors") if getattr(spec, name)):
         raise UsageError(f"{option}= is for NumPy code, and this is {library.name}. Leave it out.")
     if not callable(spec.forward):
         raise UsageError(
@@ -103,7 +110,7 @@ def _readings(spec: Spec, code: Code, forward_only: bool) -> list[Reading]:
 
     if not code.library.has_autodiff:
         _refuse_for_inferred_numpy(spec, code)
-    explores = spec.reference is None  # which stands for the forward at one setting only
+    explores = not (spec.reference or spec.surrogate)  # which hold at one setting only
     given = Given(spec.inputs, spec.sizes, spec.wrt, spec.cost, spec.assume, explores)
     readings = infer(code, given)
     if spec.cost and not any(r.binding.call and r.binding.call.target for r in readings):
@@ -111,7 +118,7 @@ def _readings(spec: Spec, code: Code, forward_only: bool) -> list[Reading]:
             f"cost= is for a network whose backward takes the target, which that of {code.name} "
             "does not. Leave it out."
         )
-    if spec.assume and not any(map(partial(_bears_on, spec.assume), readings)):
+    if spec.assume in ASSUMPTIONS and not any(map(partial(_bears_on, spec.assume), readings)):
         raise UsageError(f"assume={spec.assume!r} has no bearing on {code.name}. Leave it out.")
     return readings
 
@@ -179,6 +186,8 @@ def _problems(spec: Spec, reading: Reading) -> list[Problem]:
     wrt = tuple(k for k in differentiable(inputs) if binding.wants(k) and k not in left_out)
     binding = replace(binding, constants=frozenset(inputs) - set(wrt))
     notes = [f"{name} was not checked, as it does not require grad." for name in frozen]
+    if spec.surrogate is not None:
+        notes.append("The backward was checked as the gradient of its surrogate, not its forward.")
     if narrowed:
         notes.append(f"Checked with {', '.join(narrowed)} in float32, as autocast skips float64.")
     problem = Problem(
@@ -188,12 +197,15 @@ def _problems(spec: Spec, reading: Reading) -> list[Problem]:
         reading.sizes,
         rtol=spec.rtol,
         max_shapes=library.max_shapes,
-        sources=(spec.forward, spec.backward, spec.reference),
+        sources=(spec.forward, spec.backward, spec.reference or spec.surrogate),
+        is_surrogate=spec.surrogate is not None,
+        honours_stops=spec.assume == STOPPED_GRADIENTS,
         gaps=replace(reading.gaps, notes=(*reading.gaps.notes, *notes)),
     )
     _require_wrt(binding, problem)
-    if spec.reference is not None:
-        problem = replace(problem, reference=_reference(spec.reference, binding, problem))
+    for option in ("reference", "surrogate"):
+        if (function := getattr(spec, option)) is not None:
+            problem = replace(problem, reference=_reference(option, function, binding, problem))
     derivatives = _derivatives(spec, binding, problem)
     is_alone = bool(reading.setting) or len(derivatives) == 1
     return [
@@ -238,13 +250,13 @@ def _require_wrt(binding: Binding, problem: Problem) -> None:
             )
 
 
-def _reference(reference: Any, binding: Binding, problem: Problem) -> Layer:
+def _reference(option: str, reference: Any, binding: Binding, problem: Problem) -> Layer:
     """A function stands for the forward, and is given the layer's parameters by name."""
     if not callable(reference):
-        raise UsageError(f"reference={reference!r} cannot be called. Pass a function.")
+        raise UsageError(f"{option}={reference!r} cannot be called. Pass a function.")
     if binding.call and binding.call.objective:
         raise UsageError(
-            f"reference= cannot stand for {binding.code.name}, whose backward differentiates a "
+            f"{option}= cannot stand for {binding.code.name}, whose backward differentiates a "
             "cost that its forward does not compute. Leave it out."
         )
     library = binding.code.library
@@ -256,11 +268,11 @@ def _reference(reference: Any, binding: Binding, problem: Problem) -> Layer:
         held = _parameters(problem) if binding.code.owner is not None else ()
         if missing := [name for name in held if name not in code.forward.parameters]:
             raise UsageError(
-                f"reference= must take the layer's parameters by name, and lacks "
+                f"{option}= must take the layer's parameters by name, and lacks "
                 f"{', '.join(missing)}. Add them to it, or leave them out with wrt=."
             )
         tree = {k: v for k, v in tree.items() if k not in unused} | dict.fromkeys(held)
-        code.forward.arrangement("reference", list(tree))
+        code.forward.arrangement(option, list(tree))
     return Binding(
         code,
         tree,

@@ -9,7 +9,7 @@ from decimal import Decimal
 from types import FunctionType
 from typing import Any
 
-from gradcheck.diagnose.evidence import Evidence
+from gradcheck.diagnose.exhibit import Exhibit
 from gradcheck.judge.judge import Judge
 from gradcheck.layers.source import source_of
 from gradcheck.model.example import Example
@@ -20,7 +20,7 @@ SMALL = 1e-3  # a larger number is no epsilon
 MOST_NUMBERS = 8
 
 
-def slip_of_a_constant(judge: Judge, cases: Sequence[Evidence]) -> str:
+def slip_of_a_constant(judge: Judge, cases: Sequence[Exhibit]) -> str:
     """Each is borne out by running the user's code with that number changed."""
     sources = judge.problem.sources
     if any("while" in source_of(f) for f in parts_of(*sources) if isinstance(f, FunctionType)):
@@ -46,10 +46,10 @@ def accepting_rtol(judge: Judge, examples: Sequence[Example], error: float) -> f
     return None
 
 
-def _mended(number: float, sources: Sequence[Any], cases: Sequence[Evidence]) -> float | None:
+def _mended(number: float, sources: Sequence[Any], cases: Sequence[Exhibit]) -> float | None:
     """The value within its last digit that makes every case right, if there is one."""
 
-    def gradient(case: Evidence, value: float) -> Array | None:
+    def gradient(case: Exhibit, value: float) -> Array | None:
         with _replaced(sources, number, value):
             return case.rerun()
 

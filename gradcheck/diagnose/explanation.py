@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gradcheck.diagnose.constants import SMALL, accepting_rtol, slip_of_a_constant
-from gradcheck.diagnose.evidence import Evidence
+from gradcheck.diagnose.exhibit import Exhibit
 from gradcheck.diagnose.slips import likely_slip
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.native import gradient_name
@@ -32,7 +32,7 @@ def explain(
     shown = failures[0]
     if shown.culprit:
         failures = [*failures, *(witnesses.relatives() if witnesses else _neighbours(judge, shown))]
-    cases = [case for case in map(Evidence.of, failures) if case]
+    cases = [case for case in map(Exhibit.of, failures) if case]
     mismatch, error = (cases and cases[0].mismatch()) or (None, shown.error)
     slip = shown.slip
     if cases and not slip and shown.verdict == "wrong":

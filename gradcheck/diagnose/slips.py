@@ -8,17 +8,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradcheck.diagnose.evidence import Evidence
+from gradcheck.diagnose.exhibit import Exhibit
 from gradcheck.judge.native import gradient_name
 from gradcheck.oracle.differences import Differences
 from gradcheck.oracle.slope import claim_of
 from gradcheck.precise import Leak
 
 # Each test yields the wordings that fit one example, the most telling first.
-Test = Callable[[Evidence], Iterator[str]]
+Test = Callable[[Exhibit], Iterator[str]]
 
 
-def likely_slip(cases: Sequence[Evidence]) -> str:
+def likely_slip(cases: Sequence[Exhibit]) -> str:
     if cases[0].yours.shape != cases[0].x.shape:
         cases, tests = [c for c in cases if c.yours.shape != c.x.shape], SHAPE_TESTS
     else:
@@ -38,12 +38,12 @@ def likely_slip(cases: Sequence[Evidence]) -> str:
     return ""
 
 
-def _extra_axes(case: Evidence) -> Iterator[str]:
+def _extra_axes(case: Exhibit) -> Iterator[str]:
     if case.yours.size == case.x.size and case.matches(case.yours.reshape(case.x.shape)):
         yield "the values are right, and only need a reshape"
 
 
-def _missing_sum(case: Evidence) -> Iterator[str]:
+def _missing_sum(case: Exhibit) -> Iterator[str]:
     extra = case.yours.ndim - case.x.ndim
     if extra >= 0 and case.yours.size >= case.x.size:
         stretched = (extra + axis for axis, length in enumerate(case.x.shape) if length == 1)
@@ -52,12 +52,12 @@ def _missing_sum(case: Evidence) -> Iterator[str]:
             yield f"a sum is missing, over the axes along which {case.name} is broadcast"
 
 
-def _transposed(case: Evidence) -> Iterator[str]:
+def _transposed(case: Exhibit) -> Iterator[str]:
     if case.yours.ndim > 1 and case.matches(case.yours.mT):
         yield "the gradient is transposed"
 
 
-def _swapped(case: Evidence) -> Iterator[str]:
+def _swapped(case: Exhibit) -> Iterator[str]:
     for name, gradient in case.native.gradients.items():
         differs = case.yours.shape != case.x.shape or case.yours.any()
         if (
@@ -69,14 +69,14 @@ def _swapped(case: Evidence) -> Iterator[str]:
             yield f"the gradient of {case.name} is returned in the place of {gradient_name(name)}"
 
 
-def _narrow_dtype(case: Evidence) -> Iterator[str]:
+def _narrow_dtype(case: Exhibit) -> Iterator[str]:
     dtype = case.native.gradients[case.name].dtype
     true = np.array(list(case.truth.values()))
     if dtype.kind in "iu" and (np.abs(case.yours.flat[list(case.truth)] - true) < 1).all():
         yield f"the gradient is stored as {dtype}, which drops its fraction"
 
 
-def _stopped(case: Evidence) -> Iterator[str]:
+def _stopped(case: Exhibit) -> Iterator[str]:
     """Named only if the gradient is right once what was stopped counts as constant."""
     point = replace(case.oracle.point, honours_stops=True)
     if case.oracle.stopped_at and case.direction:
@@ -88,22 +88,22 @@ def _stopped(case: Evidence) -> Iterator[str]:
                 yield f'it is stopped at {place}. If that is meant, assume="stopped gradients"'
 
 
-def _flat_forward(case: Evidence) -> Iterator[str]:
+def _flat_forward(case: Exhibit) -> Iterator[str]:
     if case.yours.any() and not any(case.truth.values()):
         yield "the forward is flat. If it stands for a smooth one, give that as surrogate="
 
 
-def _zero(case: Evidence) -> Iterator[str]:
+def _zero(case: Exhibit) -> Iterator[str]:
     if not case.yours.any():
         yield "the gradient is left at zero"
 
 
-def _sign(case: Evidence) -> Iterator[str]:
+def _sign(case: Exhibit) -> Iterator[str]:
     if case.matches(-case.yours):
         yield "the sign is flipped"
 
 
-def _factor(case: Evidence) -> Iterator[str]:
+def _factor(case: Exhibit) -> Iterator[str]:
     entry = max(case.truth, key=lambda i: abs(case.truth[i]))
     yours, true = float(case.yours.flat[entry]), case.truth[entry]
     if not (yours and true and math.isfinite(yours) and case.matches(case.yours * (true / yours))):
@@ -133,7 +133,7 @@ def _factor(case: Evidence) -> Iterator[str]:
     yield f"off by a constant factor: yours is {factor} times the truth"
 
 
-def _quantities(case: Evidence) -> dict[str, float]:
+def _quantities(case: Exhibit) -> dict[str, float]:
     """The numbers that a gradient might have to be divided by."""
     example = case.native.example
     quantities: dict[str, float] = dict(example.sizes)
@@ -148,7 +148,7 @@ def _quantities(case: Evidence) -> dict[str, float]:
     return {name: value for name, value in quantities.items() if value not in (0, 1)}
 
 
-def _dy_misused(case: Evidence) -> Iterator[str]:
+def _dy_misused(case: Exhibit) -> Iterator[str]:
     scaled = case.rerun(dy=tuple(-2 * dy for dy in case.native.example.dy))
     if scaled is None:
         return
@@ -158,7 +158,7 @@ def _dy_misused(case: Evidence) -> Iterator[str]:
         yield "the backward is not linear in dy"
 
 
-def _missing_transpose(case: Evidence) -> Iterator[str]:
+def _missing_transpose(case: Exhibit) -> Iterator[str]:
     inputs = case.native.example.inputs
     for name in _matrices(case):
         if inputs[name].shape[-1] == inputs[name].shape[-2]:
@@ -167,7 +167,7 @@ def _missing_transpose(case: Evidence) -> Iterator[str]:
                 yield f"a transpose of {name} is missing, or one too many"
 
 
-def _missing_shortcut(case: Evidence) -> Iterator[str]:
+def _missing_shortcut(case: Exhibit) -> Iterator[str]:
     for dy in case.oracle.point.dy:
         if dy.shape == case.yours.shape and case.matches(case.yours + dy):
             yield "the shortcut is missing: the truth is yours + dy"
@@ -183,13 +183,13 @@ def _missing_shortcut(case: Evidence) -> Iterator[str]:
                     yield f"a path such as a shortcut is missing: the truth is yours + dy @ {text}"
 
 
-def _matrices(case: Evidence) -> list[str]:
+def _matrices(case: Exhibit) -> list[str]:
     return [
         name for name, x in case.oracle.point.values.items() if x.ndim > 1 and name != case.name
     ]
 
 
-def _diagonal(case: Evidence) -> Iterator[str]:
+def _diagonal(case: Exhibit) -> Iterator[str]:
     for entry in case.wrong[:6]:
         terms = case.contributions(entry)
         if terms is None or terms.shape != case.x.shape or not terms.flat[entry]:
@@ -199,7 +199,7 @@ def _diagonal(case: Evidence) -> Iterator[str]:
     yield "only the diagonal of the Jacobian is applied, so the cross terms are missing"
 
 
-def _lost_contributions(case: Evidence) -> Iterator[str]:
+def _lost_contributions(case: Exhibit) -> Iterator[str]:
     """Whether each wrong entry holds only the end, or only the start, of its sum over dy."""
     last = first = True
     for entry in case.wrong[:6]:
@@ -215,7 +215,7 @@ def _lost_contributions(case: Evidence) -> Iterator[str]:
         yield "only the first contributions survive: a tail block is dropped, or overwritten"
 
 
-def _unwritten_tail(case: Evidence) -> Iterator[str]:
+def _unwritten_tail(case: Exhibit) -> Iterator[str]:
     for axis in (None, *range(case.x.ndim)):
         written = np.nonzero(case.yours.ravel() if axis is None else case.yours)[axis or 0]
         wrong = np.unravel_index(case.wrong, (case.x.size,) if axis is None else case.x.shape)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gradcheck.engine.scope import Scope
 from gradcheck.engine.tally import Tally
 from gradcheck.errors import UsageError
 from gradcheck.judge.judge import Judge, Judgement
@@ -19,20 +20,26 @@ from gradcheck.report import Report
 from gradcheck.search.axes import Axes
 from gradcheck.search.limits import AFFORDABLE, CHEAP, elements, refuse_if_too_large
 
+MOVED = "The fault is at a point near yours, since yours lies on a kink or could hide a fault."
+
 
 def check_problem(
-    problem: Problem, dy: Sequence[Array], seed: int, screen: bool, diagnose: bool
+    problem: Problem, dy: Sequence[Array], seed: int, screen: bool, diagnose: bool, scope: Scope
 ) -> Report:
     """`dy` is generated if it is empty, and for second order, whose outputs are others."""
     dy = () if problem.mode.derivative is Derivative.SECOND_ORDER else dy
     example = given_example(problem, dy, seed)
     judge, is_small = Judge(problem), elements(example) <= CHEAP
     tally = Tally(judge)
-    first = judge(example, screen and not is_small)
+    watcher = scope.coverage if scope.awaits_rule else None
+    first = judge(example, screen and not is_small, coverage=watcher)
+    scope.add(first)
     tally.add(first)
     for neighbour in _neighbours(first, vary_dy=screen and is_small and not dy):
         if tally.fault is None and (second := judge(neighbour, screen)).verdict != "inconclusive":
             tally.add(second)
+            if second.is_fault and _is_moved(neighbour, first.example):
+                tally.remarks[MOVED] = None
     if fault := _use_fault(tally, first):
         tally.fault = judgement_of(problem, fault)
     return tally.explained() if diagnose else tally.report()
@@ -82,6 +89,10 @@ def given_example(problem: Problem, dy: Sequence[Array], seed: int) -> Example:
     )
 
 
+def _is_moved(neighbour: Example, given: Example) -> bool:
+    return any(x is not given.inputs[name] for name, x in neighbour.inputs.items())
+
+
 def _neighbours(first: Judgement, vary_dy: bool) -> list[Example]:
     """Examples close to the given one, for the faults that it alone would hide."""
     if first.oracle is None:
@@ -91,6 +102,9 @@ def _neighbours(first: Judgement, vary_dy: bool) -> list[Example]:
     if vary_dy and any(dy.size < 32 for dy in example.dy):
         # So few values may all have the one sign that the backward gets right.
         neighbours.append(replace(example, dy=tuple(-2 * dy for dy in example.dy)))
+    if vary_dy and example.dy[1:]:  # a small output is judged at its own scale
+        alone = (tuple(dy * (dy is kept) for dy in example.dy) for kept in example.dy)
+        neighbours += [replace(example, dy=each) for each in alone]
     if first.oracle.precision.epsilon > 1e-4:  # so wide an allowance needs more directions
         neighbours += [replace(example, seed=example.seed + extra) for extra in (1, 2, 3)]
     moves = dict.fromkeys(example.parameters, 0.25)  # a gain of 1 hides its own omission

@@ -49,7 +49,7 @@ class Scope:
     @property
     def watcher(self) -> Coverage | None:
         """The coverage, if the next example should be watched."""
-        is_open = self._watched < ALWAYS_WATCHED or self._rule_is_unseen or self.coverage.missing
+        is_open = self._watched < ALWAYS_WATCHED or self.awaits_rule or self.coverage.missing
         return self.coverage if is_open else None
 
     def add(self, judgement: Judgement) -> None:
@@ -66,7 +66,7 @@ class Scope:
 
     def applied(self, report: Report) -> Report:
         """The report with its scope, and `inconclusive` if the evidence falls short of a pass."""
-        if report.verdict != "pass":
+        if (report := self.requiring_rule(report)).verdict != "pass":
             return report
         missing = self.coverage.missing
         report = replace(report, scope=self._line(missing), unreached=tuple(map(str, missing)))
@@ -76,13 +76,17 @@ class Scope:
         notes = (*report.notes, *remedy)
         return replace(report, verdict="inconclusive", reason=reason, notes=notes, sensitivity=None)
 
+    def requiring_rule(self, report: Report) -> Report:
+        if report.verdict != "pass" or not self.awaits_rule:
+            return report
+        reason = "the backward never ran, so the gradients that agree are not its own"
+        return replace(report, verdict="inconclusive", reason=reason, sensitivity=None)
+
     @property
-    def _rule_is_unseen(self) -> bool:
+    def awaits_rule(self) -> bool:
         return self.rule is not None and not self._rule_ran
 
     def _shortfall(self, report: Report, missing: list[Branch]) -> str:
-        if self._rule_is_unseen:
-            return "the backward never ran, so the gradients that agree are not its own"
         if not self.is_guessed:
             return ""
         unseen = [name for name in self._zero_at if name not in report.gradients]

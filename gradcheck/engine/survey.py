@@ -44,7 +44,7 @@ class Mark(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Probe:
+class StoredProbe:
     """An example, with a mark for each gradient that was judged there."""
 
     example: Example
@@ -64,12 +64,12 @@ class Surveyor:
         self.judge, self.builder = Judge(problem), Builder(problem)
         self.builder.elements = UNSCREENED_ELEMENTS
 
-    def revisit(self, stored: Example) -> Probe | None:
+    def revisit(self, stored: Example) -> StoredProbe | None:
         """None if the example no longer fits the layer."""
         judgement = judge_stored(stored, self.judge, self.builder)
         return None if judgement.aside is Aside.OUTDATED else self._probe(judgement)
 
-    def explore(self, seed: int, budget: int) -> Iterator[Probe]:
+    def explore(self, seed: int, budget: int) -> Iterator[StoredProbe]:
         """Probes at the examples that an audit would try, in its order."""
         room = MOST_ELEMENTS
         for recipe in itertools.islice(self._recipes(seed, budget), budget):
@@ -129,17 +129,17 @@ class Surveyor:
             strategy = recipes(builder.axes.free, arrays, settings, shape_pool(builder))
             yield from sample(strategy, budget, seed)
 
-    def _probe(self, whole: Judgement) -> Probe:
+    def _probe(self, whole: Judgement) -> StoredProbe:
         """A judgement ends at its first faulty gradient, so then each is judged alone."""
         example, names = whole.example, self.judge.names(whole.example)
         if not whole.is_fault:
-            return Probe(example, {name: _mark(whole, name) for name in whole.sensitivity})
+            return StoredProbe(example, {name: _mark(whole, name) for name in whole.sensitivity})
         is_alone = len(names) == 1 or whole.native is None
         each = {name: whole if is_alone else self.judge(example, only=[name]) for name in names}
         if not any(judgement.is_fault for judgement in each.values()):  # as at a tie across inputs
             each[whole.culprit or names[0]] = whole
         marks = {name: _mark(j, name) for name, j in each.items() if j.verdict != "inconclusive"}
-        return Probe(replace(example, mode=self.builder.mode), marks)
+        return StoredProbe(replace(example, mode=self.builder.mode), marks)
 
 
 def _mark(judgement: Judgement, name: str) -> Mark:

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from gradcheck.engine.survey import Mark, Probe
+from gradcheck.engine.survey import Mark, StoredProbe
 from gradcheck.gate.evidence import Evidence
 from gradcheck.gate.extent import Extent
 from gradcheck.model.codec import decode_example, encode_example, expect, finite, one_of, record
@@ -69,7 +69,7 @@ def decode(data: Any, version: int) -> Entry:
     )
 
 
-def _encode_probe(probe: Probe) -> dict[str, Any]:
+def _encode_probe(probe: StoredProbe) -> dict[str, Any]:
     marks = {
         name: {"verdict": verdict, "error": finite(error), "checksums": checksums}
         for name, (verdict, error, checksums) in probe.marks.items()
@@ -85,10 +85,10 @@ def _extent(data: Any) -> Extent:
     )
 
 
-def _probe(data: Any) -> Probe:
+def _probe(data: Any) -> StoredProbe:
     given = record(data, "a probe", ("marks", "example"))
     marks = {name: _mark(mark) for name, mark in expect(given["marks"], dict, "marks").items()}
-    return Probe(decode_example(given["example"]), marks)
+    return StoredProbe(decode_example(given["example"]), marks)
 
 
 def _mark(data: Any) -> Mark:

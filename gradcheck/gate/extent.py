@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradcheck.discover import Config, Found
-from gradcheck.engine.survey import Mark, Probe, Surveyor
+from gradcheck.engine.survey import Mark, StoredProbe, Surveyor
 from gradcheck.judge.native import gradient_name
 from gradcheck.model.dtypes import epsilon, is_inexact
 from gradcheck.model.example import Example
@@ -28,14 +28,14 @@ SMALLER = 0.99  # of its former size, for an error to have shrunk
 class Extent(NamedTuple):
     """Where a layer fails and where it does not, as the baseline holds that."""
 
-    probes: Sequence[Probe]
+    probes: Sequence[StoredProbe]
     numbers: Sequence[float]  # those in its code, at which a fault may begin or end
 
 
 class Survey(NamedTuple):
     """What a faulty layer does now."""
 
-    revisited: Sequence[Probe | None]  # at each known probe; None where that no longer fits
+    revisited: Sequence[StoredProbe | None]  # at each known probe; None where that no longer fits
     edges: Sequence[float]  # the numbers that are new in its code, and bound a fault
     extent: Extent
 
@@ -56,7 +56,7 @@ def survey(
         # An example from before the layer had modes goes to the first.
         homes = {"": next(iter(surveyors.values())), **surveyors}
 
-        def revisit(example: Example | None) -> Probe | None:
+        def revisit(example: Example | None) -> StoredProbe | None:
             return (
                 homes[example.mode].revisit(example) if example and example.mode in homes else None
             )
@@ -72,7 +72,7 @@ def survey(
     return Survey([probe and _portable(probe) for probe in revisited], edges, extent)
 
 
-def second_faults(before: Sequence[Probe], now: Survey) -> Iterator[str]:
+def second_faults(before: Sequence[StoredProbe], now: Survey) -> Iterator[str]:
     """Each way in which the layer fails where, or as, it did not."""
     known = set()
     for old, new in zip(before, now.revisited):
@@ -96,7 +96,7 @@ def second_faults(before: Sequence[Probe], now: Survey) -> Iterator[str]:
         yield f"a fault begins or ends at {now.edges[0]:g}, a number that is new in its code"
 
 
-def growths(before: Sequence[Probe], now: Survey) -> Iterator[str]:
+def growths(before: Sequence[StoredProbe], now: Survey) -> Iterator[str]:
     """Each gradient that was at fault at a stored input, and is further off there."""
     for example, name, old, new in _pairs(before, now):
         if old.verdict not in FAULTS or new.verdict != old.verdict:
@@ -113,7 +113,7 @@ def growths(before: Sequence[Probe], now: Survey) -> Iterator[str]:
             yield f"at a stored input, {gradient_name(name)} has changed and is {how}"
 
 
-def losses(before: Sequence[Probe], now: Survey) -> Iterator[str]:
+def losses(before: Sequence[StoredProbe], now: Survey) -> Iterator[str]:
     """Each gradient that is judged at clearly fewer of the stored inputs."""
     fitting = [(old, new) for old, new in zip(before, now.revisited) if new]
     for name in dict.fromkeys(name for old, _ in fitting for name in old.marks):
@@ -122,7 +122,7 @@ def losses(before: Sequence[Probe], now: Survey) -> Iterator[str]:
             yield f"{gradient_name(name)} is judged at {sum(still)} of {len(still)} stored inputs"
 
 
-def has_receded(before: Sequence[Probe], now: Survey) -> bool:
+def has_receded(before: Sequence[StoredProbe], now: Survey) -> bool:
     """Whether a formula that was wrong at a stored input is right there now, or nearer."""
     return any(
         old.verdict not in ("pass", "unstable")
@@ -131,7 +131,7 @@ def has_receded(before: Sequence[Probe], now: Survey) -> bool:
     )
 
 
-def _pairs(before: Sequence[Probe], now: Survey) -> Iterator[tuple[Example, str, Mark, Mark]]:
+def _pairs(before: Sequence[StoredProbe], now: Survey) -> Iterator[tuple[Example, str, Mark, Mark]]:
     for old, new in zip(before, now.revisited):
         for name, mark in new.marks.items() if new else ():
             if name in old.marks:
@@ -156,7 +156,7 @@ def _has_changed(old: Mark, new: Mark, example: Example) -> bool:
     return not all(math.isclose(a, b, rel_tol=rounding**0.5) for a, b in pairs)
 
 
-def _worth_storing(probes: Sequence[Probe]) -> list[Probe]:
+def _worth_storing(probes: Sequence[StoredProbe]) -> list[StoredProbe]:
     """The first few, and one more for any fault that those lack. A mode that passes needs none."""
     if not any(probe.faults for probe in probes):
         return []
@@ -167,12 +167,12 @@ def _worth_storing(probes: Sequence[Probe]) -> list[Probe]:
     return kept
 
 
-def _simplest(probes: Sequence[Probe]) -> list[Example]:
+def _simplest(probes: Sequence[StoredProbe]) -> list[Example]:
     """In each mode, the smallest example that passes and the smallest that fails."""
     judged = (probe for probe in probes if probe.marks and elements(probe.example) <= LARGEST)
     by_size = sorted(judged, key=lambda probe: -elements(probe.example))
     return [*{(p.example.mode, bool(p.faults)): p.example for p in by_size}.values()]
 
 
-def _portable(probe: Probe) -> Probe:
+def _portable(probe: StoredProbe) -> StoredProbe:
     return replace(probe, example=portable(probe.example))

@@ -87,6 +87,15 @@ def rounded_onto_a_kink(comparison: Comparison) -> Finding | None:
     return None
 
 
+def exact_by_luck(comparison: Comparison) -> Finding | None:
+    """The forward loses as many digits as the backward does, but not at these round numbers."""
+    oracle = comparison.oracle
+    if not has_right_formula(comparison):
+        return None
+    lost = oracle.forward_error_nearby * tolerances.MARGIN**2 * comparison.scale
+    return set_aside(Aside.INACCURATE) if comparison.excess <= lost else None
+
+
 def solver(comparison: Comparison) -> Finding | None:
     """A forward that stops at a tolerance is judged again, by steps of ordinary size."""
     oracle, direction, claim = comparison.oracle, comparison.direction, comparison.claim
@@ -104,7 +113,7 @@ FIRST_RULES: tuple[VerdictRule, ...] = (
     rounding,
 )
 # These are costly, and apply only to a confirmed mismatch. What they leave is a fault.
-LAST_RULES: tuple[VerdictRule, ...] = (hidden_kink, rounded_onto_a_kink, solver)
+LAST_RULES: tuple[VerdictRule, ...] = (hidden_kink, rounded_onto_a_kink, exact_by_luck, solver)
 
 
 def along(

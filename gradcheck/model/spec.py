@@ -34,6 +34,7 @@ class Spec:
     rtol: float = 0.0
     framework: str | None = None
     reference: Callable[..., Any] | None = None
+    surrogate: Callable[..., Any] | None = None  # the smooth forward that the backward stands for
     device: str | None = None  # where torch or JAX holds the generated inputs
     autocast: Any = None  # the dtype of a `torch.autocast` around the forward alone
     order: int = 1  # 2 also checks the gradient of the backward
@@ -58,6 +59,8 @@ class Spec:
             raise UsageError(f"name={self.name!r} is no string. Put it in quotes.")
         if not (isinstance(self.rtol, int | float) and 0 <= self.rtol < 1):
             raise UsageError(f"rtol={self.rtol!r} is no relative error. Give one in [0, 1).")
+        if self.reference is not None and self.surrogate is not None:
+            raise UsageError("reference= and surrogate= both stand for the forward. Give only one.")
         if self.order not in (1, 2):
             raise UsageError(f"order={self.order!r} is not supported. Give 1 or 2.")
         if isinstance(self.wrt, str):

@@ -154,6 +154,18 @@ class Oracle:
         return Formula(gradients if is_defined else None, not is_defined, narrowing)
 
     @cached_property
+    def forward_error_nearby(self) -> float:
+        """As `forward_error`, at inputs that are a little off these. Zero if that is unknown."""
+        example = self.point.nudged(1 / tolerances.DWARFS, 0)
+        with suppress(Leak):
+            if native := self.point.nearby_outputs(example):
+                point = replace(self.point, example=example, outputs=native)
+                exact = Differences(point).noisy_outputs(0, 0)
+                error = point.weigh(a - b for a, b in zip(native, exact))
+                return error / point.output_size if error < point.output_size else 0.0
+        return 0.0
+
+    @cached_property
     def _richardson(self) -> Richardson:
         return Richardson(self.point)
 

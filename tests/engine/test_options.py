@@ -155,17 +155,23 @@ def framework(make):
     return refuses(make, "framework", "tensorflow")
 
 
+def scaled(make, factor, shift=0):
+    def forward(x, w):
+        sine = getattr(x, "sin", None) or (lambda: x.__array_namespace__().sin(x))
+        y = factor * (np.sin(x) if make in NUMPY else sine()) * w + shift
+        return y.sum() if make is loss_with_gradients else y
+
+    return forward
+
+
 def reference(make):
-    def scaled(factor):
-        def forward(x, w):
-            sine = getattr(x, "sin", None) or (lambda: x.__array_namespace__().sin(x))
-            y = factor * (np.sin(x) if make in NUMPY else sine()) * w
-            return y.sum() if make is loss_with_gradients else y
-
-        return forward
-
-    same, other = (run(make, reference=scaled(factor)) for factor in (1, 2))
+    same, other = (run(make, reference=scaled(make, factor)) for factor in (1, 2))
     return same.verdict == "pass" and "differs from the reference" in other.reason
+
+
+def surrogate(make):
+    verdicts = [run(make, surrogate=scaled(make, factor, shift=1)).verdict for factor in (1, 2)]
+    return verdicts == ["pass", "wrong"]
 
 
 def device(make):

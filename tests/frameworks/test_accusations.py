@@ -2,8 +2,9 @@
 
 import pytest
 
-from gradcheck import audit, floats, indices
+from gradcheck import audit, check, floats, indices
 from tests.engine.layers import report_of
+from tests.frameworks.test_torch import function
 
 torch = pytest.importorskip("torch")
 jax = pytest.importorskip("jax")
@@ -77,3 +78,60 @@ def test_a_gradient_that_torch_stops_is_honoured_with_a_note():
 )
 def test_stock_operations_are_not_accused(forward, options):
     assert audited(forward, inputs=X, **options).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    "framework, stop", [("torch", torch.Tensor.detach), ("jax", jax.lax.stop_gradient)]
+)
+def test_a_gradient_that_the_user_stops_is_wrong_until_it_is_assumed(framework, stop):
+    def forward(x):
+        return x * stop(x)
+
+    report = audited(forward, inputs=X, framework=framework)
+    assert report.verdict == "wrong" and "test_accusations.py:" in report.diagnosis.slip
+    assert (
+        audited(forward, inputs=X, framework=framework, assume="stopped gradients").verdict
+        == "pass"
+    )
+
+
+@pytest.mark.parametrize("factor, verdict", [(1, "pass"), (2, "wrong")])
+def test_a_flat_forward_is_checked_against_its_surrogate(factor, verdict):
+    sign = function(torch.sign, lambda dy, x: factor * dy / x.cosh() ** 2)
+    assert "surrogate=" in audited(sign, inputs=X).diagnosis.slip
+    assert audited(sign, inputs=X, surrogate=torch.tanh).verdict == verdict
+
+
+def test_shortcuts_of_precision_are_off_while_a_layer_runs():
+    seen = set()
+
+    def forward(x):
+        seen.add(torch.backends.cudnn.allow_tf32)
+        seen.add(torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction)
+        return x * 2
+
+    audited(forward, inputs=X, framework="torch")
+    assert seen == {False} and torch.backends.cudnn.allow_tf32
+
+
+def test_a_collective_is_inconclusive_by_name():
+    def summed(x):
+        torch.distributed.all_reduce(x := x.clone())
+        return x
+
+    layer = function(summed, lambda dy, x: dy)
+    assert "all_reduce" in audited(layer, inputs=X).reason
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
+    try:
+        report = audited(layer, inputs=X)
+    finally:
+        torch.distributed.destroy_process_group()
+    assert report.verdict == "inconclusive" and "allreduce" in report.reason
+
+
+def test_check_says_when_it_has_moved_off_the_given_point():
+    magnitude = function(torch.abs, lambda dy, x: 0 * dy)
+    report = report_of(check, magnitude, inputs={"x": torch.zeros(2, dtype=torch.float64)})
+    assert report.verdict == "wrong" and "near yours" in " ".join(report.notes)

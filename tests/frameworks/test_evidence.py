@@ -2,7 +2,7 @@
 
 import pytest
 
-from gradcheck import audit, floats
+from gradcheck import audit, check, floats
 from tests.engine.layers import report_of
 
 torch = pytest.importorskip("torch")
@@ -29,6 +29,7 @@ def test_a_backward_that_never_runs_cannot_pass():
 
     report = report_of(audit, Bypassed, inputs={"x": floats("n")}, max_examples=10)
     assert report.verdict == "inconclusive" and "never ran" in report.reason
+    assert "never ran" in report_of(check, Bypassed, inputs={"x": torch.ones(2)}).reason
 
 
 def test_a_compiled_rule_counts_as_run_though_it_is_traced_once():

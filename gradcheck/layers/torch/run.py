@@ -12,7 +12,8 @@ from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from gradcheck.layers.binding import Binding
 from gradcheck.layers.torch import private
-from gradcheck.layers.torch.state import seeded
+from gradcheck.layers.torch.collectives import without_collectives
+from gradcheck.layers.torch.state import full_precision, seeded
 from gradcheck.layers.torch.tensors import strided_copy, to_array, to_tensor
 from gradcheck.layers.torch.trace import Tracer
 from gradcheck.layers.torch.unwritten import filling
@@ -92,7 +93,14 @@ class Run:
     def running(self) -> Iterator[None]:
         """The engine seeds NumPy for each example, and each pass draws its own seed from that."""
         watching = self.trace.active() if self.trace else filling()
-        with seeded(int(np.random.randint(2**31)), self.device), recording(), watching:
+        with (
+            seeded(int(np.random.randint(2**31)), self.device),
+            recording(),
+            full_precision(),
+            torch.autograd.set_multithreading_enabled(False),  # a trace, or coverage, follows one
+            without_collectives(),
+            watching,
+        ):
             yield
 
     @contextmanager

@@ -1,12 +1,22 @@
 """torch's global generators and settings: fixed during a run, and left as they were found."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
 
 from gradcheck.layers.torch import private
+
+backends: Any = torch.backends
+SHORTCUTS = [
+    (backends.cudnn, "allow_tf32", False),
+    (backends.cuda.matmul, "allow_tf32", False),
+    (backends.cuda.matmul, "allow_fp16_reduced_precision_reduction", False),
+    (backends.cuda.matmul, "allow_bf16_reduced_precision_reduction", False),
+    (backends.cuda.matmul, "fp32_precision", "ieee"),
+    *((getattr(backends.cudnn, part, None), "fp32_precision", "ieee") for part in ("conv", "rnn")),
+]
 
 
 @contextmanager
@@ -32,3 +42,20 @@ def uncompiled() -> AbstractContextManager[Any]:
     """Nothing is compiled until dynamo has been imported, and importing it takes seconds."""
     is_loaded = private.has_compiled_anything()
     return torch.compiler.set_stance("force_eager") if is_loaded else nullcontext()
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Without TF32 and narrow reductions, whose lost digits are not the layer's fault."""
+    changed = []
+    for settings, name, full in SHORTCUTS:
+        # torch refuses to read an old flag once the user has set a new one.
+        with suppress(AttributeError, RuntimeError):
+            if (was := getattr(settings, name)) not in (full, "none"):
+                changed.append((settings, name, was))
+                setattr(settings, name, full)
+    try:
+        yield
+    finally:
+        for settings, name, was in reversed(changed):
+            setattr(settings, name, was)

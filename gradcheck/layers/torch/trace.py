@@ -54,7 +54,6 @@ class Tracer(private.DispatchMode):
         with (
             _without_fusion(),
             uncompiled(),
-            torch.autograd.set_multithreading_enabled(False),
             _EscapeWatch(self.shadows),
             self,
         ):

@@ -24,7 +24,7 @@ SAMPLE = 8
 
 
 @dataclass
-class Evidence:
+class Exhibit:
     """One failing example, and the input whose gradient is at fault."""
 
     name: str
@@ -34,7 +34,7 @@ class Evidence:
     is_unstable: bool
 
     @classmethod
-    def of(cls, failure: Judgement) -> "Evidence | None":
+    def of(cls, failure: Judgement) -> "Exhibit | None":
         if not (failure.culprit and failure.native and failure.oracle):
             return None
         is_unstable = failure.verdict == "unstable"
