@@ -10,10 +10,16 @@ import numpy as np
 
 from gradcheck.infer.inputs import axes
 from gradcheck.infer.inputs.failure import Failure, Stage
-from gradcheck.infer.inputs.guess import Given, Guess, in_dtype, runs, same
+from gradcheck.infer.inputs.guess import OMIT, Given, Guess, in_dtype, runs, same
 from gradcheck.infer.inputs.guessing import Guesser
 from gradcheck.infer.inputs.misreadings import as_vectors
-from gradcheck.infer.inputs.options import Reach, optional_arrays, other_ranks, swept_options
+from gradcheck.infer.inputs.options import (
+    Reach,
+    numbers_as_arrays,
+    optional_arrays,
+    other_ranks,
+    swept_options,
+)
 from gradcheck.infer.omissions import Gradients, omissions, promoted
 from gradcheck.infer.readings import reading_of
 from gradcheck.layers import names
@@ -53,6 +59,9 @@ def autodiff_readings(code: Code, given: Given) -> list[Reading]:
             )
             if best and (is_mask or name not in options or runner.gives_gradient(best, name)):
                 modes[f"with {name}"], optional[f"with {name}"] = best, name
+        for name, variant in numbers_as_arrays(guess):
+            if reach.gained_by(variant) and runner.gives_gradient(variant, name):
+                modes[f"with {name}"] = variant
         if guess.training and not code.has_modes and matters(replace(guess, training=False)):
             modes["eval"] = replace(guess, training=False)
     if code.has_modes:
@@ -102,8 +111,11 @@ def _excusing_backward(guess: Guess, runner: "_Runner") -> Guess:
             other = runner.backward_failure(blank)
             if other is None or str(other.error) != str(failure.error):
                 raise failure.refusal(name)
-    vectors = as_vectors(guess)
-    return vectors if vectors and runner.pulled(vectors) is not None else guess
+    # A Function's backward may count on all of its arguments being passed.
+    omitted = [slot for slot in guess.slots.values() if guess.values[slot.name] is OMIT]
+    others = (guess.having({slot.name: slot.default for slot in omitted}), as_vectors(guess))
+    usable = (each for each in others if each and runs(each) and runner.pulled(each) is not None)
+    return next(usable, guess)
 
 
 @dataclass

@@ -130,6 +130,8 @@ def along(
     screened = oracle.screened(direction, claim, inward)
     if screened and (finding := _by_screen(compared(screened))):
         return finding
+    if screened and screened.distance(claim.value) > tolerances.ROUGH * claim.size:
+        oracle.turns_to_ordinary_steps(direction, claim, screened, is_quick=True)
     comparison = compared(oracle.slope(direction, claim, inward))
     if finding := _first(FIRST_RULES, comparison):
         return finding

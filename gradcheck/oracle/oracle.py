@@ -116,10 +116,13 @@ class Oracle:
                 return Differences(self.point.at(example)).noisy_slope(direction, claim, size, seed)
         return self.elsewhere(example, direction, claim)
 
-    def turns_to_ordinary_steps(self, direction: Direction, claim: Claim, tiny: Slope) -> bool:
+    def turns_to_ordinary_steps(
+        self, direction: Direction, claim: Claim, tiny: Slope, is_quick: bool = False
+    ) -> bool:
         """Whether the forward proves to be a solver, whose slope under `tiny` steps is an artefact.
 
         If so, ordinary steps give all further slopes, at the accuracy that the forward really has.
+        A quick look takes only native runs, and settles only a case where they bear the claim out.
         """
         if self.is_solver:
             return False
@@ -129,8 +132,11 @@ class Oracle:
         scale = max(scale, abs(wide.value))
         is_artefact = tiny.distance(wide.value) > tolerances.DWARFS * (wide.error + tiny.error)
         is_artefact &= wide.error < tolerances.ROUGH * scale
+        is_settled = is_artefact and wide.miss(claim.value) <= wide.error
+        if is_quick and not is_settled:
+            return False
         # The mismatch that a solver's tolerance leaves is small, so a gross one needs no search.
-        if is_artefact or tiny.miss(claim.value) < tolerances.BLIND * scale:
+        if not is_settled and (is_artefact or tiny.miss(claim.value) < tolerances.BLIND * scale):
             ordinary.roughness = tolerances.MARGIN * self._jump(direction)
         if is_artefact or ordinary.roughness:
             self._mpmath, self._screen, self._richardson = None, None, ordinary

@@ -184,6 +184,11 @@ class OrdinarySteps(Richardson):
             )
             if is_smooth and not (best.is_finite and best.error < central.error + gap.error):
                 best = Slope(central.value, central.value, central.error + gap.error)
-            if reach * tolerances.DWARFS < tolerances.NEAR and count >= FEWEST_LEVELS:
+            # Only a kink nearby, which spoils the longer steps, calls for much shorter ones.
+            is_settled = (
+                best.is_finite and best.error * tolerances.DWARFS < tolerances.ROUGH * scale
+            )
+            least = tolerances.NEAR / tolerances.DWARFS ** (1 if is_settled else 3)
+            if reach < least and count >= FEWEST_LEVELS:
                 break
         return best

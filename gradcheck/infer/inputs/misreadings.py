@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradcheck.infer.inputs.guess import OMIT, Guess, Lengths, Slot, same
+from gradcheck.infer.inputs.guess import Guess, Lengths, Slot, same
 from gradcheck.model.declarations import Floats
 
 
@@ -15,7 +15,7 @@ def with_converged_defaults(guess: Guess) -> Guess:
     for slot in guess.slots.values():
         is_shrunk = isinstance(guess.values[slot.name], Lengths) and type(slot.default) is int
         if is_shrunk and _converges(guess, slot):
-            guess = guess.having_slots([replace(slot, forms=(OMIT,))])
+            guess = guess.having_slots([replace(slot, forms=(slot.default,))])
     return guess
 
 

@@ -86,6 +86,15 @@ def optional_arrays(guess: Guess) -> Iterator[tuple[str, list[Guess]]]:
             yield name, [each for each in variants if _alters_values(each, before)]
 
 
+def numbers_as_arrays(guess: Guess) -> Iterator[tuple[str, Guess]]:
+    """Each option that defaults to a float, as a 0-d array near that. It may be learnable."""
+    for name, slot in guess.slots.items():
+        is_number = type(slot.default) is float and slot.default != 0 and slot.origin == "guess"
+        if is_number and name in guess.code.forward.parameters:
+            low, high = sorted((slot.default * 0.875, slot.default * 1.125))
+            yield name, guess.having_slots([Slot(name, "weight", (Floats((), low, high),))])
+
+
 def _alters_values(variant: Guess, before: list[Array]) -> bool:
     after = variant.outputs() if runs(variant) else before
     return not same(before, after) and [y.shape for y in before] == [y.shape for y in after]
