@@ -126,6 +126,7 @@ class _Runner:
     dtype: np.dtype[Any]
     layers: dict[Hashable, Layer] = field(default_factory=dict)
     accepted: dict[ArrayKinds, bool] = field(default_factory=dict)  # those that the forward ran on
+    batch: ArrayKinds = ()  # the first data that it ran on, other than a single row or column
 
     def forward(self, guess: Guess) -> list[Array]:
         return self._run(guess)[1]
@@ -139,7 +140,9 @@ class _Runner:
         inputs, outputs, pullback = self._run(guess)
         if (kinds := _kinds(inputs)) not in self.accepted:
             # Once the forward has run on a batch, a backward that takes one sample clears nothing.
-            is_same_data = kinds[:1] == next(iter(self.accepted), kinds)[:1]
+            if not any("1" in getattr(guess.flat[n], "dims", ()) for n in guess.named("data")):
+                self.batch = self.batch or kinds[:1]
+            is_same_data = self.batch in ((), kinds[:1])
             self.accepted[kinds] = is_same_data and _pulled(outputs, pullback) is not None
         if not self.accepted[kinds]:
             raise TypeError("the backward raises on such inputs")

@@ -22,6 +22,7 @@ class Branch(NamedTuple):
     computes: bool  # it does more than raise, log or give a constant
     assigns: tuple[str, ...]
     compared: tuple[Any, ...]  # the constants in the conditions that lead to it
+    depends_on: tuple[str, ...]  # the variables and attributes in those conditions
 
     def __str__(self) -> str:
         """The same wherever the code moves within its file."""
@@ -88,7 +89,14 @@ def _branch(
         goes_on and _computes(node),
         tuple(ast.unparse(target) for target in targets if target),
         tuple(constants),
+        tuple(name for test in tests for name in _read_by(test)),
     )
+
+
+def _read_by(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.Name | ast.Attribute):
+        return [ast.unparse(node)]
+    return [name for child in ast.iter_child_nodes(node) for name in _read_by(child)]
 
 
 def _computes(node: Any) -> bool:

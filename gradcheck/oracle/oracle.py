@@ -202,12 +202,14 @@ class Oracle:
         size = self.precision.agreement
         gap = self.point.weigh(y - exact for y, exact in zip(self.point.outputs, precise.outputs))
         for seed, sign in itertools.product(range(2), (1, -1)):
-            with suppress(Leak):
+            try:
                 nudged = Differences(self.point.at(self.point.nudged(sign * size, seed)))
                 noisy = nudged.noisy_outputs(sign * size, seed)
-                shift = self.point.weigh(y - exact for y, exact in zip(noisy, precise.outputs))
-                if shift * tolerances.MARGIN >= gap:
-                    return False
+            except Leak:  # rounding alone takes it out of its domain
+                return False
+            shift = self.point.weigh(y - exact for y, exact in zip(noisy, precise.outputs))
+            if not shift * tolerances.MARGIN < gap:
+                return False
         return not precise.leaves_range(self.precision)
 
     def _keeps_digits(self, error: float) -> bool:

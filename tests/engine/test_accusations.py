@@ -153,3 +153,46 @@ def test_the_spec_that_is_offered_leaves_the_failed_option_blank():
 
     assert '"padding": ...' in report_of(audit, Padded).notes[0]
     audit(Padded, inputs={"padding": {"reflect"}}, max_examples=10)
+
+
+def test_the_inside_of_a_guarding_clip_is_the_domain_but_a_relu_has_no_guard():
+    def guarded(x):
+        return np.clip(x, 1e-12, None) * (1 + np.clip(x, 1e-12, None))
+
+    assert "x in [1e-06" in audit(guarded, lambda x: 1 + 2 * np.clip(x, 1e-12, None)).scope
+    assert report_of(audit, lambda x: np.maximum(x, 0), lambda x: 1 + 0 * x).verdict == "wrong"
+
+
+def test_a_forward_that_loses_its_digits_near_an_edge_is_not_taken_for_flat():
+    def forward(p):
+        return np.log(-np.log(1 - p))
+
+    def backward(dy, p):
+        return dy / ((p - 1) * np.log(1 - p))
+
+    near = report_of(
+        audit, forward, backward, inputs={"p": floats("2", 2e-15, 3e-15)}, max_examples=8
+    )
+    assert near.verdict == "inconclusive"
+
+
+class Raised:
+    def __init__(self, power=1.0):
+        self.power = power
+
+    def __call__(self, x):
+        return x if self.power == 1 else x**self.power
+
+    def deriv(self, x):
+        if self.power == 1:
+            return np.ones_like(x)
+        return self.power * x ** (self.power - 1)
+
+
+def test_a_setting_gets_its_own_domain_and_a_subclass_only_its_own_setting():
+    class Cubed(Raised):
+        def __init__(self):
+            super().__init__(3)
+
+    assert "power=0.5" in audit(Raised, max_examples=20).modes
+    assert audit(Cubed, max_examples=20).unreached

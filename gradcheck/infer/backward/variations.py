@@ -1,6 +1,7 @@
 """The options, ranks and modes that a NumPy layer is audited in, besides those it was fitted in."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +11,8 @@ import numpy as np
 from gradcheck.infer.backward.bending import bends
 from gradcheck.infer.backward.fit import Fit, fit, try_fit
 from gradcheck.infer.inputs import paste
-from gradcheck.infer.inputs.guess import Given, Guess, Slot
+from gradcheck.infer.inputs.domains import domains
+from gradcheck.infer.inputs.guess import Given, Guess, Slot, runs
 from gradcheck.infer.inputs.options import (
     Reach,
     optional_arrays,
@@ -21,6 +23,7 @@ from gradcheck.infer.inputs.options import (
 from gradcheck.infer.omissions import Caveats
 from gradcheck.layers import names
 from gradcheck.layers.binding import Argument
+from gradcheck.layers.numpy.instance import Instance
 from gradcheck.layers.source import source_of
 from gradcheck.model import running
 
@@ -51,6 +54,7 @@ class Variations:
             self.options = swept_options(self.base.guess, self._admits, self.reach)
             self._add_optional_arrays()
             self._add_ranks()
+            self._excuse_other_settings()
         self._add_eval()
         return self
 
@@ -67,6 +71,8 @@ class Variations:
         asks_for_derivative = self.base.layer.call.arguments.get(slot.name) == Argument("true")
         if asks_for_derivative or not self._is_seen(slot.name):
             return False
+        if self.reach.missing and not runs(variant):
+            self._add_on_its_own_domain(variant, slot)
         if self.base.probe.is_changed_by(variant):
             return self._reads_alike(variant, slot)
         value, gained = variant.values[slot.name], self.reach.gained_by(variant)
@@ -81,6 +87,27 @@ class Variations:
             self.modes[setting := f"{slot.name}={value!r}"] = without_idle_gradients(found)
             self.partial.add(setting)
         return False
+
+    def _add_on_its_own_domain(self, variant: Guess, slot: Slot) -> None:
+        """An option may narrow the domain, as a fractional power does."""
+        with suppress(Exception):
+            narrowed = next(domains(variant))
+            if self.reach.gained_by(narrowed):
+                self.modes[f"{slot.name}={variant.values[slot.name]!r}"] = fit(narrowed, self.given)
+
+    def _excuse_other_settings(self) -> None:
+        """The branches of a base class that no object of this class takes, as it is built."""
+        probe, code = self.base.probe, self.base.guess.code
+        if code.owner is None or any(method.parameters for method in code.builders):
+            return
+        built = getattr(Instance(probe.binding, probe.guess.sample()).holder, "__dict__", {})
+        fixed = {
+            f"self.{name}"
+            for name, value in built.items()
+            if type(value) in (int, float, str) and getattr(probe.centre.holder, name) is value
+        }
+        settled = (b for b in self.reach.missing if b.depends_on and set(b.depends_on) <= fixed)
+        self.caveats.excused_branches += map(str, settled)
 
     def _add_optional_arrays(self) -> None:
         for name, variants in optional_arrays(self.base.guess):

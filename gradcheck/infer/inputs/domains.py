@@ -60,7 +60,7 @@ def _ranges(guess: Guess) -> Iterator[Guess]:
 def _live_span(guess: Guess, is_loss: bool, is_whole: bool) -> Span | None:
     """The longest stretch on which the forward is finite and not clipped. None for all or nothing.
 
-    A clip narrows the domain only where it guards a pole. One that merely saturates, as a ReLU
+    A clip narrows the domain only where it guards a pole or a zero. One that merely saturates, as a ReLU
     does, is part of the function.
     """
     cells = list(itertools.pairwise(EDGES))
@@ -92,7 +92,7 @@ def _live_span(guess: Guess, is_loss: bool, is_whole: bool) -> Span | None:
 
 
 def _guard(guess: Guess, edge: float, inward: int, is_loss: bool) -> float:
-    """The inset at which the code stops clipping, for a loss or a steep forward. Else zero."""
+    """The inset at which the code stops clipping to keep clear of this edge. Else zero."""
 
     def rise(near: float) -> float:
         ends = (edge + inward * near * factor for factor in (1, 2))
@@ -105,12 +105,14 @@ def _guard(guess: Guess, edge: float, inward: int, is_loss: bool) -> float:
     is_flat_beyond = not _responds(guess, (edge - inward * 0.5,) * 2, (edge,) * 2) and runs(
         _within(guess, edge, edge)
     )
-    is_steep = bool(slopes) and (is_loss or slopes[-1] > 5 * rise(0.1))
-    return (
-        2 * INSETS[len(slopes) - 1]
-        if is_flat_beyond and is_steep and len(slopes) < len(INSETS)
-        else 0.0
-    )
+    if not (is_flat_beyond and 0 < len(slopes) < len(INSETS)):
+        return 0.0
+    last = INSETS[len(slopes) - 1]
+    is_steep = is_loss or slopes[-1] > 5 * rise(0.1)
+    floor = np.abs(_within(guess, edge, edge).outputs()[0]).max()
+    # If the output stays a hair off zero, a clip ended the slope, and not rounding. Another option
+    # may move that clip, so keep well clear of it.
+    return 2 * last if is_steep else math.sqrt(last) * (0 < floor < 10 * last * slopes[-1])
 
 
 def _responds(guess: Guess, span: Span, other: Span | None = None) -> bool:

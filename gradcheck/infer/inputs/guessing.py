@@ -10,7 +10,7 @@ from gradcheck.errors import UsageError
 from gradcheck.infer.inputs.domains import domains
 from gradcheck.infer.inputs.failure import Failure
 from gradcheck.infer.inputs.guess import Given, Guess, Slot, axes_of, with_terms
-from gradcheck.infer.inputs.misreadings import with_converged_defaults
+from gradcheck.infer.inputs.misreadings import with_converged_defaults, without_broadcast_columns
 from gradcheck.infer.inputs.slots import find_slots
 from gradcheck.layers import names
 from gradcheck.layers.binding import Code
@@ -49,7 +49,8 @@ class Guesser:
         """What `attempt` gives for each wanted guess that the forward runs on."""
         for guess in filter(is_wanted, self._guesses()):
             try:
-                yield from map(attempt, map(with_converged_defaults, domains(guess)))
+                for each in domains(guess):
+                    yield attempt(with_converged_defaults(without_broadcast_columns(each)))
             except UsageError:
                 raise
             except Exception as error:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradcheck.infer.inputs.guess import Guess, Lengths, Slot, same
+from gradcheck.infer.inputs.guess import Guess, Lengths, Slot, runs, same
 from gradcheck.model.declarations import Floats
 
 
@@ -45,3 +45,15 @@ def as_vectors(guess: Guess) -> Guess | None:
         pairs = zip(whole.outputs(), guess.outputs(), strict=True)
         return vectors if all(np.allclose(a.ravel(), b.ravel()) for a, b in pairs) else None
     return None
+
+
+def without_broadcast_columns(guess: Guess) -> Guess:
+    """The guess with vectors, if columns run only by being broadcast to squares."""
+    vectors = {
+        name: replace(x, dims=x.dims[:1])
+        for name, x in guess.values.items()
+        if isinstance(x, Floats) and x.dims[1:] == ("1",) and guess.slots[name].origin == "guess"
+    }
+    if vectors and runs(other := guess.having(vectors)):
+        return other if other.outputs()[0].size < guess.outputs()[0].size else guess
+    return guess

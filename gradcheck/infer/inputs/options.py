@@ -36,7 +36,7 @@ class Reach:
         self._run = run
         self._coverage = Coverage([guess.code.forward.function, guess.code.backward.function])
         self._coverage.add(self._coverage.visit(lambda: run(guess)))
-        self._missing = set(self._coverage.missing)
+        self.missing = set(self._coverage.missing)
 
     @property
     def compared(self) -> list[Any]:
@@ -44,9 +44,9 @@ class Reach:
         return [value for branch in self._coverage.missing for value in branch.compared]
 
     def gained_by(self, variant: Guess) -> set[Branch]:
-        if not (self._missing and runs(variant)):
+        if not (self.missing and runs(variant)):
             return set()
-        return self._coverage.visit(lambda: self._run(variant)).reached & self._missing
+        return self._coverage.visit(lambda: self._run(variant)).reached & self.missing
 
 
 def swept_options(guess: Guess, admits: Callable[[Guess, Slot], bool], reach: Reach) -> Options:
