@@ -126,9 +126,12 @@ class Oracle:
         """
         if self.is_solver:
             return False
-        ordinary, scale = OrdinarySteps(self.point), max(claim.size, abs(tiny.value))
-        wide = ordinary.slope(direction, claim)
-        wide = wide if wide.is_finite else ordinary.slope(direction, claim, inward=True)
+        ordinary, scale = self._ordinary, max(claim.size, abs(tiny.value))
+        glance = ordinary.glance(direction)
+        if abs(glance - tiny.value) * tolerances.DWARFS < tiny.miss(claim.value):
+            wide = tiny  # as it is for nearly every real fault
+        elif not (wide := ordinary.slope(direction, claim)).is_finite:
+            wide = ordinary.slope(direction, claim, inward=True)
         scale = max(scale, abs(wide.value))
         is_artefact = tiny.distance(wide.value) > tolerances.DWARFS * (wide.error + tiny.error)
         is_artefact &= wide.error < tolerances.ROUGH * scale
@@ -174,6 +177,10 @@ class Oracle:
     @cached_property
     def _richardson(self) -> Richardson:
         return Richardson(self.point)
+
+    @cached_property
+    def _ordinary(self) -> OrdinarySteps:
+        return OrdinarySteps(self.point)
 
     def _jump(self, direction: Direction) -> float:
         """The forward's own error, if it is more than rounding and yet small. Else zero."""

@@ -192,3 +192,9 @@ class OrdinarySteps(Richardson):
             if reach < least and count >= FEWEST_LEVELS:
                 break
         return best
+
+    def glance(self, direction: Direction) -> float:
+        """One central difference, with no measure of its error. NaN if it leaves the domain."""
+        step = 2.0**-16 / max(np.abs(part).max() for part in direction.values())
+        above, below = self._change(direction, step), self._change(direction, -step)
+        return math.nan if above is None or below is None else (above - below) / (2 * step)
