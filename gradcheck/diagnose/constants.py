@@ -28,8 +28,9 @@ def slip_of_a_constant(judge: Judge, cases: Sequence[Exhibit]) -> str:
     numbers = [n for n in numbers_in(*sources) if isinstance(n, float)]
     for number in [n for n in numbers if n <= SMALL][:MOST_NUMBERS]:
         with _replaced(sources, number, 0.0):
-            verdicts = [judge.again(case.native.example) for case in cases]
-        if all(each and each.verdict == "pass" for each in verdicts):
+            verdicts = (judge.again(case.native.example) for case in cases)
+            is_mended = all(each and each.verdict == "pass" for each in verdicts)
+        if is_mended:
             return f"the epsilon {number:g} is in only one of the forward and the backward"
     for number in [n for n in numbers if _last_digit(n) < n / 100][:MOST_NUMBERS]:
         if exact := _mended(number, sources, cases):

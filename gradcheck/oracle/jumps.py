@@ -18,12 +18,14 @@ from gradcheck.precise import Dual, Leak
 
 LOOPS = 3  # comparisons from which a forward may hold a loop that ends by itself
 SAMPLES = 33  # of a stretch that is scanned
-ZOOMS = 5  # each to an eighth of the stretch
-BISECTIONS = 40
+STRETCHES = (0, -1.5, 1.5, -3, 3, -4.5, 4.5, -6, 6)  # their centres, in half lengths
+ZOOMS = 4  # each to an eighth of the stretch
+ROUNDING = 2.0**-44  # a smaller bump, relative to the output, is no jump
+BISECTIONS = 22  # the curvature over the stretch that is left is then lost in rounding
 
 
 def jump_in_count(point: Point, direction: Direction) -> float:
-    """The largest jump of <dy, forward> where the count of comparisons changes along the line."""
+    """The jump of <dy, forward> where the count of comparisons changes along the line."""
 
     def at(step: float) -> tuple[int, list[Array]]:
         moved = point.at(point.stepped({name: step * part for name, part in direction.items()}))
@@ -32,34 +34,42 @@ def jump_in_count(point: Point, direction: Direction) -> float:
         return seen.comparisons, [arithmetic.lower(y) for y in outputs]
 
     def jump(low: float, high: float) -> float:
-        if at(high)[0] == count:
-            return 0.0
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
             low, high = (middle, high) if at(middle)[0] == count else (low, middle)
-        return point.weigh(a - b for a, b in zip(at(low)[1], at(high)[1]))
+        before, near, beyond = (at(step)[1] for step in (2 * low - high, low, high))
+        return point.weigh(a - 2 * b + c for a, b, c in zip(before, near, beyond))
 
-    jumps = [0.0]
     with suppress(Leak):
         count, unit = at(0)[0], _unit(point, direction)
         for step in (unit / 4, -unit / 4, 4 * unit, -4 * unit) if count >= LOOPS else ():
             with suppress(Leak):
-                jumps.append(jump(0, step))
-    return max(filter(math.isfinite, jumps))
+                if at(step)[0] != count:
+                    return jump(0, step)
+    return 0.0
 
 
 def jump_in_values(point: Point, direction: Direction) -> float:
     """The same for compiled code: a bump in high differences that stays as the steps shrink."""
-    centre, radius, bumps = 0.0, _unit(point, direction) / 16, []
-    shifts = {name: _clearance(point, name, 2 * radius * part) for name, part in direction.items()}
-    for _ in range(ZOOMS):
+    width = _unit(point, direction) / 16
+    shifts = {name: _clearance(point, name, 2 * width * part) for name, part in direction.items()}
+
+    def bump(centre: float, radius: float) -> tuple[float, float]:
         steps = centre + np.linspace(-radius, radius, SAMPLES)
         moved = (point.stepped({k: shifts[k] + t * v for k, v in direction.items()}) for t in steps)
         outputs = [point.nearby_outputs(example) or point.outputs for example in moved]
         differences = np.abs(np.diff([sum(map(dot, point.dy, ys)) for ys in outputs], 8))
-        bumps.append(differences.max() / math.comb(7, 3))
-        centre, radius = steps[differences.argmax() + 4], radius / 8
-    return float(bumps[-1]) if bumps[-1] * tolerances.MARGIN > bumps[-2] else 0.0
+        return float(differences.max()) / math.comb(7, 3), steps[differences.argmax() + 4]
+
+    for start in STRETCHES:
+        size, centre = bump(start * width, width)
+        for zoom in range(1, ZOOMS):
+            before, (size, centre) = size, bump(centre, width / 8**zoom)
+            if size * tolerances.MARGIN < before or size < ROUNDING * point.output_size:
+                break
+        else:
+            return size
+    return 0.0
 
 
 def _clearance(point: Point, name: str, reach: Array) -> Array:

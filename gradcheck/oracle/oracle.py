@@ -124,7 +124,7 @@ class Oracle:
         If so, ordinary steps give all further slopes, at the accuracy that the forward really has.
         A quick look takes only native runs, and settles only a case where they bear the claim out.
         """
-        if self.is_solver:
+        if self.is_solver or not self.forward_is_accurate:
             return False
         ordinary, scale = self._ordinary, max(claim.size, abs(tiny.value))
         glance = ordinary.glance(direction)
@@ -136,7 +136,7 @@ class Oracle:
         is_artefact = tiny.distance(wide.value) > tolerances.DWARFS * (wide.error + tiny.error)
         is_artefact &= wide.error < tolerances.ROUGH * scale
         is_settled = is_artefact and wide.miss(claim.value) <= wide.error
-        if is_quick and not is_settled:
+        if is_quick and not (is_settled and wide.value):  # a slope of zero may be lost in rounding
             return False
         # The mismatch that a solver's tolerance leaves is small, so a gross one needs no search.
         if not is_settled and (is_artefact or tiny.miss(claim.value) < tolerances.BLIND * scale):
@@ -189,7 +189,8 @@ class Oracle:
         evenly = {name: np.ones(x.shape) for name, x in point.values.items() if x.size}
         low, high = (k * point.output_size for k in (self.precision.stability, tolerances.ROUGH))
         jumps = (find(point, each) for each in (direction, evenly))
-        return next((jump for jump in jumps if low < jump < high), 0.0)
+        jump = next(filter(None, jumps), 0.0)
+        return jump if low < jump < high else 0.0
 
     def _note(self, method: Differentiator) -> None:
         self._noted = method
