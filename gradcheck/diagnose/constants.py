@@ -1,5 +1,6 @@
 """Small faults that one number in the code accounts for: an epsilon, or a constant cut short."""
 
+import inspect
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,6 @@ from typing import Any
 
 from gradcheck.diagnose.exhibit import Exhibit
 from gradcheck.judge.judge import Judge
-from gradcheck.layers.source import source_of
 from gradcheck.model.example import Example
 from gradcheck.model.layer import Array
 from gradcheck.search.literals import numbers_in, parts_of
@@ -23,7 +23,7 @@ MOST_NUMBERS = 8
 def slip_of_a_constant(judge: Judge, cases: Sequence[Exhibit]) -> str:
     """Each is borne out by running the user's code with that number changed."""
     sources = judge.problem.sources
-    if any("while" in source_of(f) for f in parts_of(*sources) if isinstance(f, FunctionType)):
+    if any(map(_may_loop, parts_of(*sources))):
         return ""  # without its tolerance, a loop might never end
     numbers = [n for n in numbers_in(*sources) if isinstance(n, float)]
     for number in [n for n in numbers if n <= SMALL][:MOST_NUMBERS]:
@@ -63,6 +63,14 @@ def _mended(number: float, sources: Sequence[Any], cases: Sequence[Exhibit]) -> 
     mended = (gradient(case, value) for case in cases)
     is_right = all(g is not None and case.matches(g) for case, g in zip(cases, mended))
     return value if is_right and 0 < abs(value - number) <= _last_digit(number) else None
+
+
+def _may_loop(part: Any) -> bool:
+    """Whether it holds a `while`, or JAX's `while_loop`. Code with no source may."""
+    try:
+        return isinstance(part, FunctionType) and "while" in inspect.getsource(part)
+    except OSError:
+        return True
 
 
 def _last_digit(number: float) -> float:

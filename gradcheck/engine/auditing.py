@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from hypothesis import strategies as st
@@ -66,8 +66,9 @@ def audit_problem(
             search.shows_fault(recipe)
     if not search.is_over:
         simplest(strategy, search.shows_fault, seed, search.wanted, shrinks=10)
-    if not replayed_fault and audit_use(tally, builder, search.passed, seed, max_examples):
-        return replace(tally.report(), shrunk=True)
+    with nullcontext() if tally.fault else scope.following():
+        if not replayed_fault and audit_use(tally, builder, search.passed, seed, max_examples):
+            return replace(tally.report(), shrunk=True)
     if tally.fault is None or tally.fault is replayed_fault:
         return tally.explained()
 

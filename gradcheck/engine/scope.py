@@ -2,7 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from types import CodeType
 
@@ -51,6 +52,16 @@ class Scope:
         """The coverage, if the next example should be watched."""
         is_open = self._watched < ALWAYS_WATCHED or self.awaits_rule or self.coverage.missing
         return self.coverage if is_open else None
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Count what runs within, as a frozen input reaches branches that no example does."""
+        if not self.coverage.missing:
+            yield
+            return
+        with self.coverage.watching() as visit:
+            yield
+        self.coverage.add(visit)
 
     def add(self, judgement: Judgement) -> None:
         if judgement.visit:

@@ -32,11 +32,16 @@ from gradcheck.model.trees import rebuild
 from gradcheck.model.vectors import random_like
 
 MOST_LAYOUTS = 3
+FAINT = 1e-10  # a relative change that float64 holds, and float32 does not
 ArrayKinds: TypeAlias = tuple[tuple[str, Any, int], ...]  # of each input: its name, dtype and rank
 
 
 def autodiff_readings(code: Code, given: Given) -> list[Reading]:
     guess, runner = _guess(code, given)
+    if code.backward != code.forward and runner.narrows(guess):
+        single = _Runner(given, np.dtype("float32"))
+        if runs(narrow := replace(guess, forward=single.forward)):
+            guess, runner = narrow, single
     if code.backward != code.forward and not guess.is_at_a_point:
         guess = promoted(guess, runner.gives_gradient)
     modes, options = {"": guess}, dict[str, list[Any]]()
@@ -165,6 +170,25 @@ class _Runner:
     def pulled(self, guess: Guess) -> Mapping[str, Any] | None:
         """The gradients, or None if the backward raises."""
         return _pulled(*self._run(guess)[1:])
+
+    def narrows(self, guess: Guess) -> bool:
+        """Whether the backward loses a change that float64 can hold, so is meant for float32."""
+        ours = [name for name in guess.named("data") if guess.slot(name).origin == "guess"]
+        base = self.pulled(guess) if ours and self.dtype == np.float64 else None
+        if base is None or not np.any(base.get(name := ours[0])):
+            return False
+
+        def gradient(of_x: float, of_dy: float) -> Array:
+            _, outputs, pullback = self._run(guess, lambda x: x | {name: x[name] * (1 + of_x)})
+            pulled = _pulled(outputs, lambda dy: pullback([part * (1 + of_dy) for part in dy]))
+            return np.asarray((pulled or base)[name])
+
+        with suppress(Exception):
+            loses_x = same([gradient(FAINT, 0)], [base[name]])
+            loses_x &= not np.allclose(gradient(0.01, 0), base[name])
+            slip = gradient(0, FAINT) - base[name] * (1 + FAINT)
+            return loses_x or bool(np.abs(slip).max() > FAINT / 100 * np.abs(base[name]).max())
+        return False
 
     def backward_failure(self, guess: Guess) -> Failure | None:
         _, outputs, pullback = self._run(guess)

@@ -18,7 +18,8 @@ from gradcheck.precise import Dual, Leak
 
 LOOPS = 3  # comparisons from which a forward may hold a loop that ends by itself
 SAMPLES = 33  # of a stretch that is scanned
-STRETCHES = (0, -1.5, 1.5, -3, 3, -4.5, 4.5, -6, 6)  # their centres, in half lengths
+# The centres of the stretches that are scanned, in half lengths of the first. Far ones are longer.
+CENTRES = (0, 1.5, -1.5, 3, -3, 5, -5, 8.3, -8.3, 14, -14, 23, -23)
 ZOOMS = 4  # each to an eighth of the stretch
 ROUNDING = 2.0**-44  # a smaller bump, relative to the output, is no jump
 BISECTIONS = 22  # the curvature over the stretch that is left is then lost in rounding
@@ -61,10 +62,11 @@ def jump_in_values(point: Point, direction: Direction) -> float:
         differences = np.abs(np.diff([sum(map(dot, point.dy, ys)) for ys in outputs], 8))
         return float(differences.max()) / math.comb(7, 3), steps[differences.argmax() + 4]
 
-    for start in STRETCHES:
-        size, centre = bump(start * width, width)
+    for start in CENTRES:
+        radius = width * max(1, abs(start) / 3)
+        size, centre = bump(start * width, radius)
         for zoom in range(1, ZOOMS):
-            before, (size, centre) = size, bump(centre, width / 8**zoom)
+            before, (size, centre) = size, bump(centre, radius / 8**zoom)
             if size * tolerances.MARGIN < before or size < ROUNDING * point.output_size:
                 break
         else:

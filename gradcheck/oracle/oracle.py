@@ -23,6 +23,8 @@ from gradcheck.oracle.screen import Screen
 from gradcheck.oracle.slope import NO_CLAIM, NO_SLOPE, Claim, Slope
 from gradcheck.precise import Leak, OverBudget
 
+SCANNED_ELEMENTS = 10_000  # the search for a jump takes up to some thousand runs
+
 
 class Formula(NamedTuple):
     """What the backward gives when it runs in mpmath, free of rounding."""
@@ -184,6 +186,8 @@ class Oracle:
 
     def _jump(self, direction: Direction) -> float:
         """The forward's own error, if it is more than rounding and yet small. Else zero."""
+        if sum(x.size for x in self.point.values.values()) > SCANNED_ELEMENTS:
+            return 0.0
         point, find = self.point, jump_in_count if self._mpmath else jump_in_values
         # The slowest entry sets the count of iterations, and `direction` may not move that one.
         evenly = {name: np.ones(x.shape) for name, x in point.values.items() if x.size}

@@ -135,3 +135,28 @@ def test_check_says_when_it_has_moved_off_the_given_point():
     magnitude = function(torch.abs, lambda dy, x: 0 * dy)
     report = report_of(check, magnitude, inputs={"x": torch.zeros(2, dtype=torch.float64)})
     assert report.verdict == "wrong" and "near yours" in " ".join(report.notes)
+
+
+@pytest.mark.parametrize("factor, verdict", [(1, "pass"), (1.01, "wrong")])
+@pytest.mark.parametrize(
+    "backward", [lambda dy, x: dy.float().to(x.dtype) * x.cos(), lambda dy, x: dy * x.float().cos()]
+)
+def test_a_backward_that_works_in_float32_is_given_float32(backward, factor, verdict):
+    assert audited(function(torch.sin, lambda dy, x: factor * backward(dy, x))).verdict == verdict
+
+
+def test_the_branch_for_a_frozen_input_is_reached():
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, a, b):
+            ctx.save_for_backward(a, b)
+            return a * b
+
+        @staticmethod
+        def backward(ctx, dy):
+            a, b = ctx.saved_tensors
+            if not ctx.needs_input_grad[1]:
+                return dy * b, None
+            return dy * b, dy * a
+
+    assert audited(Product).verdict == "pass"

@@ -60,8 +60,8 @@ def _ranges(guess: Guess) -> Iterator[Guess]:
 def _live_span(guess: Guess, is_loss: bool, is_whole: bool) -> Span | None:
     """The longest stretch on which the forward is finite and not clipped. None for all or nothing.
 
-    A clip narrows the domain only where it guards a pole or a zero. One that merely saturates, as a ReLU
-    does, is part of the function.
+    A clip narrows the domain only where it guards a pole or a zero. One that merely saturates, as
+    a ReLU does, is part of the function.
     """
     cells = list(itertools.pairwise(EDGES))
     inner = [(max(low, -4) + 0.2, min(high, 4) - 0.2) for low, high in cells]
