@@ -89,11 +89,12 @@ def replay_spec(spec: Spec, example: Example) -> Report:
 
 def gradient_of_spec(spec: Spec, dy: Any) -> dict[str, Array]:
     """The true gradient at the concrete inputs of the Spec."""
-    with preserved_state():
-        try:
-            return gradient_of(prepare(spec, forward_only=True)[0], flat_upstream(dy))
-        except Unjudgeable as why:
-            raise UsageError(f"{why}. Pass the forward as a plain function.") from None
+    try:
+        with preserved_state():
+            problem = prepare(spec, forward_only=True)[0]
+        return gradient_of(problem, flat_upstream(dy))
+    except Unjudgeable as why:
+        raise UsageError(f"{why}. Pass the forward as a plain function.") from None
 
 
 def _report(spec: Spec, seed: int, run: Callable[[list[Problem]], Report]) -> Report:

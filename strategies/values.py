@@ -144,7 +144,7 @@ def fill(
     if 0 in shape:
         return np.zeros(shape)
     rows = (math.prod(shape[:-1]), shape[-1]) if shape else (1, 1)
-    canvas = Canvas(rows, rng, low, high, literals)
+    canvas = Canvas(rows, rng, low, high + 0.0, literals)  # NumPy puts -0.0 below 0.0
     values = REGIMES[regime](canvas)
     return (values if regime == "generic" else canvas.confined(values)).reshape(shape)
 

@@ -108,12 +108,16 @@ class Exhibit:
         """An entry's true gradient, if two methods or two step sizes agree on a number."""
         direction = {self.name: unit(self.x, entry)}
         claim = claim_of({self.name: self.yours}, direction)
-        slope = self.oracle.slope(direction, claim)
-        if not self._screen_is_sound:  # which gave the first opinion
-            slope = self.oracle.confirm(direction, claim, self._is_on_bound(entry), slope)
-        miss = _miss(claim.value, slope.right)
-        doubt = max(abs(slope.right - self.truth[entry]), slope.error) * tolerances.MARGIN
-        return slope.right if slope.is_finite and doubt < miss else None
+        first = self.oracle.slope(direction, claim)
+
+        def bears_out(slope: Slope, other: float) -> bool:
+            doubt = max(abs(slope.right - other), slope.error) * tolerances.MARGIN
+            return slope.is_finite and doubt < _miss(claim.value, slope.right)
+
+        if self._screen_is_sound and bears_out(first, self.truth[entry]):
+            return first.right
+        second = self.oracle.confirm(direction, claim, self._is_on_bound(entry), first)
+        return second.right if bears_out(second, first.right) else None
 
     def _is_on_bound(self, entry: int) -> bool:
         domain = self.oracle.point.domains[self.name]

@@ -22,7 +22,7 @@ SAMPLES = 33  # of a stretch that is scanned
 CENTRES = (0, 1.5, -1.5, 3, -3, 5, -5, 8.3, -8.3, 14, -14, 23, -23)
 ZOOMS = 4  # each to an eighth of the stretch
 ROUNDING = 2.0**-44  # a smaller bump, relative to the output, is no jump
-BISECTIONS = 22  # the curvature over the stretch that is left is then lost in rounding
+BISECTIONS = (22, 10)  # the first lose the curvature in rounding; the rest tell a jump from a kink
 
 
 def jump_in_count(point: Point, direction: Direction) -> float:
@@ -35,11 +35,16 @@ def jump_in_count(point: Point, direction: Direction) -> float:
         return seen.comparisons, [arithmetic.lower(y) for y in outputs]
 
     def jump(low: float, high: float) -> float:
-        for _ in range(BISECTIONS):
-            middle = (low + high) / 2
-            low, high = (middle, high) if at(middle)[0] == count else (low, middle)
-        before, near, beyond = (at(step)[1] for step in (2 * low - high, low, high))
-        return point.weigh(a - 2 * b + c for a, b, c in zip(before, near, beyond))
+        sizes = []
+        for bisections in BISECTIONS:
+            for _ in range(bisections):
+                middle = (low + high) / 2
+                low, high = (middle, high) if at(middle)[0] == count else (low, middle)
+            before, near, beyond = (at(step)[1] for step in (2 * low - high, low, high))
+            sizes.append(point.weigh(a - 2 * b + c for a, b, c in zip(before, near, beyond)))
+            if sizes[-1] < ROUNDING * point.output_size:
+                return 0.0
+        return sizes[-1] if sizes[-1] * 2 > sizes[0] else 0.0  # that of a kink shrinks
 
     with suppress(Leak):
         count, unit = at(0)[0], _unit(point, direction)

@@ -136,7 +136,7 @@ class Oracle:
             wide = ordinary.slope(direction, claim, inward=True)
         scale = max(scale, abs(wide.value))
         is_artefact = tiny.distance(wide.value) > tolerances.DWARFS * (wide.error + tiny.error)
-        is_artefact &= wide.error < tolerances.ROUGH * scale
+        is_artefact &= wide.is_finite and wide.error < tolerances.ROUGH * scale
         is_settled = is_artefact and wide.miss(claim.value) <= wide.error
         if is_quick and not (is_settled and wide.value):  # a slope of zero may be lost in rounding
             return False

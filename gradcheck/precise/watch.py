@@ -55,6 +55,7 @@ class PreciseRun:
     steps: int = 0
     stops: int = 0
     replaced: Callable[[], Any] | None = None  # a weak reference; see `note_replaced`
+    replaced_at: str = ""
 
 
 RUN: ContextVar[PreciseRun | None] = ContextVar("run", default=None)
@@ -71,10 +72,10 @@ def observations() -> Observations:
     return run.observations if run else Observations()
 
 
-def leak(cause: str, kind: type[Leak] = Leak) -> Leak:
+def leak(cause: str, kind: type[Leak] = Leak, line: str = "") -> Leak:
     """The exception to raise for a leak, which the active run also remembers."""
     frames = stack()
-    line = _user_line(frames)
+    line = line or _user_line(frames)
     error = kind(f"{cause} at {line}" if line else cause)
     run = RUN.get()
     if run and run.leak is None:
@@ -110,7 +111,7 @@ def is_stop_honoured(by_library: str, line: str = "") -> bool:
 def note_replaced(array: Any) -> None:
     """A lifted array has taken the place of this native one, which nothing else may still hold."""
     if run := RUN.get():
-        run.replaced = weakref.ref(array)
+        run.replaced, run.replaced_at = weakref.ref(array), _user_line(stack())
 
 
 def require_no_alias() -> None:
@@ -118,7 +119,7 @@ def require_no_alias() -> None:
     if (run := RUN.get()) and run.replaced:
         is_alive, run.replaced = run.replaced() is not None, None
         if is_alive:
-            raise leak("a native array with two names was updated in place")
+            raise leak("a native array with two names was updated in place", line=run.replaced_at)
 
 
 def next_stop() -> int:

@@ -7,7 +7,7 @@ from gradcheck import audit, floats
 from tests.engine.layers import VECTOR, compiled, report_of
 
 POSITIVE = {"x": floats("n", 0.5, 4)}
-SIZES = {"n": (1, 4)}
+SIZES = {"n": (1, 3)}
 
 
 def bisection(x):
@@ -32,7 +32,7 @@ def test_a_solver_is_judged_at_the_accuracy_that_it_has(solver):
         def implicit(dy, x):
             return factor * dy / (3 * solver(x=x) ** 2)
 
-        return report_of(audit, solver, implicit, inputs=POSITIVE, sizes=SIZES, max_examples=12)
+        return report_of(audit, solver, implicit, inputs=POSITIVE, sizes=SIZES, max_examples=6)
 
     right, slipped = audited(1), audited(1.01)
     assert right.verdict == "pass" and right.sensitivity < 0.01

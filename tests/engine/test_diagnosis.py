@@ -8,7 +8,7 @@ from tests.zoo.case import load
 # For each wrong case, words of the slips and the conditions that are true of it (model-labelled).
 TRUE_OF = {
     "gelu_exact": ([], []),
-    "selu": (["1 - 9.4e-07 times"], []),
+    "selu": (["1.0507 is rounded, and should be 1.050700987"], []),
     "silu": (["rounds through float32"], []),
     "capped_exp": ([], ["|x| <= 10"]),
     "softplus_threshold": ([], ["x <= 20"]),

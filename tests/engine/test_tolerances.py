@@ -33,7 +33,13 @@ def cut_tail(x):
 
 
 _ROOT = Spec(lambda x: np.sqrt(x), lambda dy, x: dy / 2 / np.sqrt(x), inputs={"x": floats("n", 0)})
-_ZOO = {case.name: case.spec for case in load("core", "numpy")}
+_COMPILED_SLIP = Spec(
+    compiled(lambda x: np.sin(x)),
+    lambda dy, x: dy * np.cos(x) * 2,
+    inputs={"x": floats("n", -1, 1)},
+)
+_SLIVER = Spec(lambda x: np.sqrt(x - 990), lambda dy, x: dy / 2 / np.sqrt(x - 990), inputs=VECTOR)
+_ZOO = {case.name: case.spec for each in ("core", "wide") for case in load(each, "numpy")}
 _COMPILED_ELU = replace(_ZOO["elu"], forward=compiled(_ZOO["elu"].forward))
 
 # For each tolerance: a value that takes it away, a layer, and the verdict that it then loses.
@@ -44,11 +50,11 @@ NEEDS = {
     "BLIND": (1e9, offset(compiled), "inconclusive"),
     "NEGLIGIBLE": (1, cut_tail(3), "wrong"),
     "DIGITS_KEPT": (0, _ZOO["spread"], "unstable"),
-    "CLEAR_KINK": (10, dead_zone(1e-3), "wrong"),
+    "CLEAR_KINK": (10, _ZOO["median"], "pass"),
     "ROUGH": (0, dead_zone(1e-12), "pass"),
     "DIVERGENCE": (math.inf, _ROOT, "pass"),
-    "NEAR": (0, dead_zone(1e-12), "pass"),
-    "ENOUGH": (0, offset(compiled), "inconclusive"),
+    "NEAR": (0, _COMPILED_SLIP, "wrong"),
+    "ENOUGH": (0, _SLIVER, "inconclusive"),
 }
 
 

@@ -58,7 +58,7 @@ def test_the_axes_of_a_function_are_told_apart(torch, transposes):
         @staticmethod
         def backward(ctx, dy):
             x, weight = ctx.saved_tensors
-            return dy @ weight, dy.T @ x if transposes else x.T @ dy, dy.sum(0)
+            return dy @ weight, (dy.T @ x, x.T @ dy)[not transposes], dy.sum(0)
 
     assert audited(Dense).verdict == ("pass" if transposes else "wrong")
 

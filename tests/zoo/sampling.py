@@ -34,7 +34,7 @@ def sample(spec, rng, sizes):
             case OneHot():
                 inputs[name] = np.eye(shape[-1])[rng.integers(shape[-1], size=shape[:-1])]
             case Derived():
-                known = sizes | inputs
+                known = dict.fromkeys(declaration.needs, 3) | sizes | inputs  # an axis of its own
                 inputs[name] = declaration.function(*(known[need] for need in declaration.needs))
             case hypothesis.strategies.SearchStrategy():
                 inputs[name] = options(declaration)[rng.integers(len(options(declaration)))]
