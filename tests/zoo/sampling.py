@@ -35,7 +35,9 @@ def sample(spec, rng, sizes):
                 inputs[name] = np.eye(shape[-1])[rng.integers(shape[-1], size=shape[:-1])]
             case Derived():
                 known = dict.fromkeys(declaration.needs, 3) | sizes | inputs  # an axis of its own
-                inputs[name] = declaration.function(*(known[need] for need in declaration.needs))
+                inputs[name] = declaration.function(
+                    **{need: known[need] for need in declaration.needs}
+                )
             case hypothesis.strategies.SearchStrategy():
                 inputs[name] = options(declaration)[rng.integers(len(options(declaration)))]
             case _:
