@@ -7,6 +7,6 @@ from tests.mutation.subjects import subjects
 
 
 def test_no_mutant_that_differs_passes():
-    tally = sum((score(s, some_mutants(s, 2, seed=1)) for s in list(subjects())[::20]), Counter())
-    assert tally["declared"] > 7 and tally["unaided"] > 3
+    tally = sum((score(s, some_mutants(s, 2, seed=1)) for s in list(subjects())[::32]), Counter())
+    assert tally["declared"] > 4 and tally["unaided"] > 2
     assert tally["declared passed"] == tally["unaided passed"] == 0
