@@ -193,9 +193,9 @@ class Oracle:
         # So all entries also head for each end of their domain, where they arrive together.
         values = {name: x for name, x in point.finite_values.items() if x.size}
         ways = [{k: point.domains[k].span[end] - x for k, x in values.items()} for end in (0, 1)]
-        ways = [direction, *(way for way in ways if any(part.any() for part in way.values()))]
+        ways = [way for way in ways if any(part.any() for part in way.values())]
         low, high = (k * point.output_size for k in (self.precision.stability, tolerances.ROUGH))
-        jumps = (find(point, each) for each in ways)
+        jumps = (find(point, each) for each in (direction, *ways))
         jump = next(filter(None, jumps), 0.0)
         return jump if low < jump < high else 0.0
 
