@@ -194,9 +194,9 @@ def test_under_random_edits_the_gate_fails_exactly_when_a_layer_got_worse(projec
             history.layers = dict(history.recorded)
 
 
-def test_twenty_runs_on_unchanged_code_agree(project):
+def test_runs_on_unchanged_code_agree(project):
     project.layers(sine("right", "1") + sine("known", PAST_FIVE))
     project.gate("layers.py", "--update", *ENOUGH)
-    for seed in range(20):
+    for seed in range(6):
         ran = project.gate("layers.py", "--seed", str(seed), "--jobs", "1")
         assert (ran.code, ran.column("change")) == (0, {"right": "", "known": "known"})

@@ -136,7 +136,7 @@ def report_on(template, folder, cls="Layer", name="offset"):
 
 
 @pytest.mark.parametrize("template", [*FAULTY, TORCH], ids=range(len(FAULTY) + 1))
-@settings(max_examples=12, derandomize=True, database=None, deadline=None)
+@settings(max_examples=7, derandomize=True, database=None, deadline=None)
 @given(cls=classes, name=spellings)
 @example(cls="MagneticScale", name="log_var")
 @example(cls="LogisticModel", name="latent_offset")

@@ -9,6 +9,7 @@ from gradcheck.discover import find, modules
 from gradcheck.pipeline import audit_spec
 from gradcheck.prepare import prepare
 from gradcheck.search.ordinary import ordinary_run
+from tests.engine.layers import unshrunk
 
 STYLES = Path(__file__).parent / "styles"
 
@@ -170,7 +171,7 @@ def test_a_right_layer_passes_with_every_gradient_checked(target):
 
 @pytest.mark.parametrize(("target", "right", "wrong"), PLANTED)
 def test_a_planted_fault_is_found(target, right, wrong, tmp_path):
-    report = audit_spec(planted(target, right, wrong, tmp_path), max_examples=30)
+    report = unshrunk(planted(target, right, wrong, tmp_path), max_examples=30)
     assert report.verdict == "wrong", report
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gradcheck import GradientError, floats
+from gradcheck.pipeline import audit_spec
 
 DENSE = {"x": floats("batch n"), "w": floats("n m"), "b": floats("m")}
 VECTOR = {"x": floats("n")}
@@ -60,3 +61,20 @@ def report_of(run, *args, **options):
         return run(*args, **options)
     except GradientError as failure:
         return failure.report
+
+
+class _Found(BaseException):
+    pass
+
+
+def unshrunk(spec, **options):
+    """The report of an audit, cut short at its first `wrong`, which no later example can change."""
+
+    def stop(report):
+        if report.verdict == "wrong":
+            raise _Found(report)
+
+    try:
+        return audit_spec(spec, on_fault=stop, **options)
+    except _Found as found:
+        return found.args[0]

@@ -1,5 +1,7 @@
 """The stated sensitivity is honest, and the screen passes nothing that mpmath would fail."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -20,6 +22,7 @@ from tests.engine.layers import (
     dense_point,
     planted,
     report_of,
+    unshrunk,
 )
 from tests.zoo.case import load
 
@@ -34,7 +37,7 @@ def named(cases):
 def test_an_error_of_the_stated_size_is_caught(case):
     report = audit(case.spec, max_examples=30)
     faulty = planted(case.spec.backward, 0, lambda g: g * (1 + report.sensitivity))
-    assert report_of(audit, case.spec, faulty, max_examples=30).verdict == "wrong"
+    assert unshrunk(replace(case.spec, backward=faulty), max_examples=30).verdict == "wrong"
 
 
 @pytest.mark.parametrize("seed", range(10))

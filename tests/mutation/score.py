@@ -8,17 +8,17 @@ from contextlib import suppress
 import click
 import numpy as np
 
-from gradcheck import UsageError, audit
+from gradcheck import UsageError
 from gradcheck.model import running
 from gradcheck.model.running import preserved_state
-from tests.engine.layers import report_of
+from tests.engine.layers import unshrunk
 from tests.mutation.mutants import mutants_of
 from tests.mutation.subjects import subjects
 
 
 def verdict(spec, **options):
     with suppress(UsageError):
-        return report_of(audit, spec, **options).verdict
+        return unshrunk(spec, **options).verdict
     return "refused"
 
 
