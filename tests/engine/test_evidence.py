@@ -157,3 +157,8 @@ def test_a_layer_written_for_a_batch_is_not_cleared_by_one_sample(slipped):
         backward = slipped
 
     assert verdict(Softmax) in ("wrong", "error")
+
+
+def test_a_single_column_does_not_clear_a_reduction_over_rows():
+    report = report_of(audit, lambda x: x.sum(1), lambda dy, x: dy.reshape(x.shape))
+    assert report.verdict == "inconclusive" and "one column" in report.reason

@@ -11,6 +11,7 @@ from gradcheck.infer.backward.costs import cost_doubts
 from gradcheck.infer.backward.fit import Fit, unclear
 from gradcheck.infer.inputs.children import given_stand_ins
 from gradcheck.infer.inputs.guess import Given
+from gradcheck.infer.inputs.misreadings import trivial_columns
 from gradcheck.infer.omissions import Doubt
 from gradcheck.layers import names
 from gradcheck.layers.numpy.assumptions import ASSUMPTIONS
@@ -64,6 +65,9 @@ def doubts(fit: Fit, given: Given) -> Iterator[Doubt]:
         meaning = ASSUMPTIONS[assumption].meaning
         yield Doubt(f"it is right only if {meaning}", f"assume={assumption!r}")
     yield from cost_doubts(fit)
+    if not (fit.probe.held or fit.guess.named("weight", "target")):
+        for name in (name for name in trivial_columns(fit.guess) if name in fit.layer.gradients):
+            yield Doubt(f"it is right only where {name} is one column, but its forward takes more")
     if swapped := _swapped(fit):
         yield Doubt(f"it returns the gradients of {swapped} the other way round from its inputs")
     if _is_empty_container(fit):

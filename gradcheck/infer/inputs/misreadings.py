@@ -1,6 +1,7 @@
 """Guesses that run, though the layer is not meant for them. Each shows in what the forward does."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from gradcheck.infer.inputs.guess import Guess, Lengths, Slot, runs, same
 from gradcheck.model.declarations import Floats
+
+WIDE = 11  # unlike any length that a guess is tried at
 
 
 def with_converged_defaults(guess: Guess) -> Guess:
@@ -57,3 +60,25 @@ def without_broadcast_columns(guess: Guess) -> Guess:
     if vectors and runs(other := guess.having(vectors)):
         return other if other.outputs()[0].size < guess.outputs()[0].size else guess
     return guess
+
+
+def trivial_columns(guess: Guess) -> Iterator[str]:
+    """The data that we made a single column, though the forward is written for wider rows."""
+    data = [name for name in guess.named("data") if guess.slot(name).origin == "guess"]
+    for name in data:
+        x = guess.flat[name]
+        if isinstance(x, Floats) and x.dims[1:] == ("1",) and name in guess.values:
+            wide = guess.having({name: replace(x, dims=(x.dims[0], "_wide"))})
+            wide = wide.resized({"_wide": WIDE})
+            if runs(wide) and (name != data[0] or _has_rows_apart(wide, name)):
+                yield name
+
+
+def _has_rows_apart(guess: Guess, name: str) -> bool:
+    """Whether each row is a sample of its own, whose entries act together."""
+    x = guess.sample()[name]
+    others = np.concatenate([x[:1], x[1:] * 0.875])
+    with suppress(Exception):
+        first, moved = (guess.having({name: each}).outputs()[0][0] for each in (x, others))
+        return np.array_equal(first, moved) and as_vectors(guess) is None
+    return False
