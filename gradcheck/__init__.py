@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gradcheck.model.declarations import one_hot as one_hot
     from gradcheck.model.declarations import positive_definite as positive_definite
     from gradcheck.model.declarations import simplex as simplex
+    from gradcheck.model.spec import Call as Call
     from gradcheck.model.spec import Spec as Spec
     from gradcheck.model.spec import Tensors as Tensors
     from gradcheck.report import GradientError as GradientError
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 # Every pytest run imports this package, so nothing heavy loads until a name is used.
 _HOMES = {
+    "Call": "model.spec",
     "GradientError": "report",
     "Report": "report",
     "Spec": "model.spec",

@@ -72,7 +72,7 @@ def check_spec(
         }
         return scope.requiring_rule(over_modes(reports))
 
-    return _report(spec, seed, check)
+    return _report(spec, seed, check, varies=False)
 
 
 def replay_spec(spec: Spec, example: Example) -> Report:
@@ -97,12 +97,14 @@ def gradient_of_spec(spec: Spec, dy: Any) -> dict[str, Array]:
         raise UsageError(f"{why}. Pass the forward as a plain function.") from None
 
 
-def _report(spec: Spec, seed: int, run: Callable[[list[Problem]], Report]) -> Report:
+def _report(
+    spec: Spec, seed: int, run: Callable[[list[Problem]], Report], varies: bool = True
+) -> Report:
     if not isinstance(seed, int) or seed < 0:
         raise UsageError(f"seed is {seed!r}. Give a whole number of at least 0.")
     with preserved_state():
         try:
-            report = run(prepare(spec))
+            report = run(prepare(spec, varies=varies))
         except Unjudgeable as why:
             report = Report(
                 "", "inconclusive", reason=str(why), notes=(why.remedy,) * bool(why.remedy)

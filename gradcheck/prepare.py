@@ -29,22 +29,42 @@ from gradcheck.model.flat import differentiable, flat_inputs
 from gradcheck.model.layer import Inputs, Layer
 from gradcheck.model.problem import Derivative, Mode, Problem
 from gradcheck.model.running import fresh_inputs
-from gradcheck.model.spec import Spec
+from gradcheck.model.spec import Call, Spec
 from gradcheck.model.trees import is_within
 from gradcheck.search.ordinary import ordinary_run
 
 STOPPED_GRADIENTS = "stopped gradients"  # the one assumption for torch and JAX
 
 
-def prepare(spec: Spec, forward_only: bool = False) -> list[Problem]:
-    """One problem for each mode of the layer. With `forward_only`, a function needs no backward."""
+def prepare(spec: Spec, forward_only: bool = False, varies: bool = True) -> list[Problem]:
+    """One problem for each mode of the layer, and for each of its calls.
+
+    With `forward_only`, a function needs no backward. Without `varies`, a call stays as it is.
+    """
+    if not spec.calls:
+        return _prepared(spec, forward_only, None)
+    from gradcheck.infer.varying import of_calls  # it needs Hypothesis
+
+    return of_calls(spec.calls, partial(_of_call, spec, forward_only), varies)
+
+
+def _of_call(spec: Spec, forward_only: bool, call: Call) -> list[Problem]:
+    own = {"forward": call.forward, "backward": call.backward, "autocast": call.autocast}
+    own = {option: value for option, value in own.items() if value is not None}
+    wrt = call.wrt if spec.wrt is None else spec.wrt
+    return _prepared(
+        replace(spec, **own, inputs=call.inputs, wrt=wrt, calls=()), forward_only, call
+    )
+
+
+def _prepared(spec: Spec, forward_only: bool, call: Call | None) -> list[Problem]:
     library = library_for(spec.forward, spec.inputs, spec.framework)
     _refuse_for_library(spec, library)
     if spec.tensors:
         code = tensor_code(spec.tensors, spec.forward, list(spec.inputs))
     else:
         code = library.code(spec.forward, spec.backward)
-    readings = _readings(spec, code, forward_only)
+    readings = _readings(spec, code, forward_only, call)
     return [problem for reading in readings for problem in _problems(spec, reading)]
 
 
@@ -94,13 +114,13 @@ def _refuse_for_library(spec: Spec, library: Library) -> None:
         )
 
 
-def _readings(spec: Spec, code: Code, forward_only: bool) -> list[Reading]:
+def _readings(spec: Spec, code: Code, forward_only: bool, call: Call | None) -> list[Reading]:
     """As declared if nothing is missing, and else as inferred."""
     if code.library.has_autodiff:
         is_complete = not _lacks_arguments(code, spec.inputs)
     else:
         is_bare = forward_only and spec.backward is None and code.owner is None
-        is_hinted = spec.tensors or spec.cost or spec.assume
+        is_hinted = spec.tensors or spec.cost or spec.assume or call
         is_complete = is_bare or (not is_hinted and is_plain(code, spec.inputs))
     if is_complete:
         modes = {"train": True, "eval": False} if code.has_modes else {"": True}
@@ -108,10 +128,10 @@ def _readings(spec: Spec, code: Code, forward_only: bool) -> list[Reading]:
 
     from gradcheck.infer import Given, infer  # it needs Hypothesis, and `check` seldom does
 
-    if not code.library.has_autodiff:
+    if not (code.library.has_autodiff or call):
         _refuse_for_inferred_numpy(spec, code)
     explores = not (spec.reference or spec.surrogate)  # which hold at one setting only
-    given = Given(spec.inputs, spec.sizes, spec.wrt, spec.cost, spec.assume, explores)
+    given = Given(spec.inputs, spec.sizes, spec.wrt, spec.cost, spec.assume, explores, call)
     readings = infer(code, given)
     if spec.cost and not any(r.binding.call and r.binding.call.target for r in readings):
         raise UsageError(

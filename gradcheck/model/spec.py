@@ -22,6 +22,23 @@ class Tensors:
 
 
 @dataclass(frozen=True, eq=False)
+class Call:
+    """One real call of a layer. An audit judges it as it is, and then varies it."""
+
+    inputs: Mapping[str, Any]  # concrete: the forward's arguments, and the backward's constants
+    _: KW_ONLY
+    forward: Any = None  # if not the Spec's, as when that is a class and this is a bound method
+    backward: Callable[..., Any] | None = None
+    wrt: Sequence[str] | None = None
+    autocast: Any = None
+    # For NumPy: what each parameter of the backward was given, and the methods called after it.
+    takes: Mapping[str, str] = field(default_factory=dict)  # "dy", "output", "cache" or an input
+    then: Sequence[str] = ()
+    path: str = ""  # where the layer stands in its model
+    made_up: Sequence[str] = ()  # the arrays of which only the shape and the dtype are real
+
+
+@dataclass(frozen=True, eq=False)
 class Spec:
     """A layer to audit. The CLI and pytest find a Spec wherever a module holds one."""
 
@@ -43,6 +60,7 @@ class Spec:
     cost: Callable[..., Any] | None = None  # cost(output, target), for a network that implies one
     assume: str | None = None  # a library's own convention, such as "mean over rows"
     tensors: Tensors | None = None  # how to drive a library that has its own tensor class
+    calls: Sequence[Call] = ()  # in place of `inputs`
     name: str | None = None
 
     def __post_init__(self) -> None:
@@ -55,6 +73,10 @@ class Spec:
             raise UsageError(f"inputs has the key {key!r}. Use the name of the forward's argument.")
         if not isinstance(self.wrt, Collection | None):
             raise UsageError(f'wrt={self.wrt!r} names no input. Give a list, as in wrt=["x"].')
+        if not (isinstance(self.calls, Sequence) and all(isinstance(c, Call) for c in self.calls)):
+            raise UsageError("calls= takes a list, as in calls=[Call({'x': np.ones(3)})].")
+        if self.calls and (self.inputs or self.sizes):
+            raise UsageError("calls= and inputs= or sizes= both give the inputs. Give only one.")
         if not isinstance(self.name, str | None):
             raise UsageError(f"name={self.name!r} is no string. Put it in quotes.")
         if not (isinstance(self.rtol, int | float) and 0 <= self.rtol < 1):

@@ -23,6 +23,7 @@ from gradcheck.model.dims import Size, axes_in, length
 from gradcheck.model.dtypes import is_float_array
 from gradcheck.model.flat import flat_inputs
 from gradcheck.model.layer import Array, Inputs
+from gradcheck.model.spec import Call
 from gradcheck.search import drawing
 
 Role = Literal["data", "state", "target", "weight", "length", "option", "settings", "unknown"]
@@ -41,6 +42,7 @@ class Given:
     cost: Callable[..., Any] | None = None
     assume: str | None = None
     explores: bool = True  # whether to try other options, ranks and modes
+    call: Call | None = None  # how a program really used the layer
 
 
 class OutsideDomain(Exception):
