@@ -33,6 +33,7 @@ class Recipe:
     upstream: Upstream = Upstream.ORDINARY
     only_output: int | None = None  # the one that gets a dy, so that it is judged at its own scale
     shares_values: bool = False  # whether the arrays repeat some values of the first
+    hides_a_row: bool = False  # whether the first row of each mask is all zeros
 
 
 def recipes(

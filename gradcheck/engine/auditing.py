@@ -1,6 +1,7 @@
 """Searching one problem for a fault."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -147,7 +148,19 @@ class _Search:
         is_proven = judgement.verdict == "wrong" and formula and formula.gradients is not None
         if judgement.is_fault and BEYOND in recipe.regimes and not is_proven:
             return Judgement("inconclusive", example, aside=Aside.OVERFLOW)
+        # A guessed mask that hides a whole row may not be meant, but its NaN would spread.
+        if recipe.hides_a_row and judgement.is_fault and judgement.error != math.inf:
+            return Judgement("inconclusive", example, aside=Aside.NOT_MEANT)
+        if judgement.is_fault and judgement.at_kink and self._is_kink_when_longer(example):
+            return Judgement("inconclusive", example, aside=Aside.KINK)
         return judgement
+
+    def _is_kink_when_longer(self, example: Example) -> bool:
+        """Kinks may cancel at one length alone, as those of two centred values do."""
+        axes = self.builder.axes.free
+        longer = (self.builder.tiled(example, axis, example.sizes[axis] + 1) for axis in axes)
+        judged = map(self.judge, filter(None, longer))
+        return any(each.at_kink and not each.is_fault for each in judged)
 
 
 def _is_past_the_screen(judgement: Judgement) -> bool:

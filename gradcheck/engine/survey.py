@@ -90,7 +90,7 @@ class Surveyor:
         if number == int(number) and 1 < number <= LONGEST:
             lengths = range(int(number) - 1, int(number) + 2)
             crossings += [
-                [self._tiled(example, axis, n) for n in lengths] for axis in builder.axes.free
+                [builder.tiled(example, axis, n) for n in lengths] for axis in builder.axes.free
             ]
         return any(self._jumps(crossing) for crossing in crossings)
 
@@ -98,14 +98,6 @@ class Surveyor:
         values = example.inputs[name].copy()
         values.flat[0] = value
         return self.builder.with_values(example, {name: values})
-
-    def _tiled(self, example: Example, axis: str, length: int) -> Example | None:
-        """Longer, but with no new values."""
-        if (longer := self.builder.altered(replace(example, dy=()), {axis: length})) is None:
-            return None
-        names = set(self.builder.editable(longer)).intersection(example.inputs)
-        tiles = {k: np.resize(example.inputs[k], longer.inputs[k].shape) for k in names}
-        return self.builder.with_values(longer, tiles)
 
     def _jumps(self, crossing: Sequence[Example | None]) -> bool:
         probes = [self._probe(self.judge(example)) for example in crossing if example]

@@ -15,6 +15,7 @@ from gradcheck.infer.inputs.guessing import Guesser
 from gradcheck.infer.inputs.misreadings import as_vectors
 from gradcheck.infer.inputs.options import (
     Reach,
+    integer_arrays,
     numbers_as_arrays,
     optional_arrays,
     other_ranks,
@@ -67,6 +68,7 @@ def autodiff_readings(code: Code, given: Given) -> list[Reading]:
         for name, variant in numbers_as_arrays(guess):
             if reach.gained_by(variant) and runner.gives_gradient(variant, name):
                 modes[f"with {name}"] = variant
+        modes |= {f"integer {name}": variant for name, variant in integer_arrays(guess)}
         if guess.training and not code.has_modes and matters(replace(guess, training=False)):
             modes["eval"] = replace(guess, training=False)
     if code.has_modes:

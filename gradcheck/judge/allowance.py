@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from gradcheck.judge.comparison import Comparison
 from gradcheck.judge.finding import Aside, Finding, set_aside
-from gradcheck.judge.measures import noise, steepness, terms
+from gradcheck.judge.measures import cancellation, noise, steepness, terms
 from gradcheck.model import tolerances
 from gradcheck.model.vectors import norm
 from gradcheck.oracle.slope import claim_of
@@ -34,7 +34,9 @@ def within_allowance(comparison: Comparison) -> Finding | None:
         k *= max(1, oracle.forward_error / precision.epsilon)  # it reuses the forward's values
         noises = noise(comparison, precision.agreement, inside=True)
         if exactly is not None and not oracle.formula.narrowing:
-            noises = itertools.chain([_half_its_digits(comparison)], noises)
+            noises = itertools.chain(
+                [_half_its_digits(comparison)], cancellation(comparison, k), noises
+            )
         allowed = _allowance(comparison, k + rtol, terms(comparison, k + rtol), noises)
     if allowed is None:
         return None

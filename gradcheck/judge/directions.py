@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from gradcheck.model import tolerances
 from gradcheck.model.layer import Array
 from gradcheck.model.vectors import dot, signed
 from gradcheck.oracle.point import Point
@@ -21,6 +22,12 @@ def probing(point: Point, name: str, gradient: Array, seed: int) -> Array:
     if gradient.size <= 4096 and not gradient.all():
         # Dead units then all cross their kinks together, and one side usually agrees at once.
         np.abs(direction, out=direction, where=gradient == 0)
+    # Steps of ordinary size have room only inwards from a bound that is this near.
+    domain, values = point.domains[name], point.values[name]
+    for bound, sign in ((domain.min, 1), (domain.max, -1)):
+        if bound is not None:
+            is_near = np.abs(values - bound) < tolerances.ROUGH * np.abs(bound)
+            direction = np.where(is_near, np.copysign(direction, sign), direction)
     return valid(point, name, direction)
 
 

@@ -21,6 +21,7 @@ class Aside(StrEnum):
     REFUSED = "the backward refuses this mode"
     NO_REFERENCE = "the reference raised, or is not finite"
     OUTDATED = "a stored example no longer fits the layer"
+    NOT_MEANT = "the layer may not be meant for a row that is wholly masked"
     ON_BOUNDS = "every input lies on a bound"
     KINK = "on a kink"
     INACCURATE = "the forward loses digits here"

@@ -39,7 +39,7 @@ class Judgement:
     method: str = "none"
     error: float | None = None
     sensitivity: Mapping[str, float] = field(default_factory=dict)  # of each gradient judged
-    at_kink: bool = False
+    at_kink: bool = False  # for a fault: it lies at a tie, where the forward is smooth even so
     culprit: str = ""  # the input whose gradient is at fault
     direction: Direction | None = None  # along which it is
     native: NativeRun | None = None
@@ -177,6 +177,7 @@ def _fault(example: Example, finding: Finding, method: str) -> Judgement:
         slip=finding.slip,
         method=method,
         error=finding.error,
+        at_kink=finding.at_tie,
         culprit=culprit,
         direction=finding.direction,
     )

@@ -4,7 +4,9 @@ Each comes as a series of estimates, the cheapest first. The largest counts.
 """
 
 import itertools
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -13,7 +15,9 @@ from gradcheck.model import tolerances
 from gradcheck.model.example import Example
 from gradcheck.model.vectors import Direction, signed_like
 from gradcheck.oracle.point import Point
+from gradcheck.oracle.screen import Screen
 from gradcheck.oracle.slope import Claim
+from gradcheck.precise import Leak
 
 RADII = 14  # of secants, each a quarter of the last
 DIRECTIONS = 3  # of the secants in each other input
@@ -72,6 +76,18 @@ def noise(comparison: Comparison, size: float, inside: bool) -> Iterator[float]:
         if moved.is_finite:
             shift = max(slope.distance(moved.left), slope.distance(moved.right))
             yield shift * (tolerances.MARGIN if inside else size / nudge)
+
+
+def cancellation(comparison: Comparison, size: float) -> Iterator[float]:
+    """How far the slope moves when each step of the chain rule has this relative error.
+
+    Rounding the values too could saturate the forward, and hide the terms that cancel here.
+    """
+    oracle = comparison.oracle
+    with suppress(Leak):
+        for seed in range(NOISY_RUNS):
+            shift = Screen(oracle.point).rounding(comparison.direction, size, seed)
+            yield shift if math.isfinite(shift) else 0.0
 
 
 def nudged_examples(comparison: Comparison) -> Iterator[Example]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
@@ -89,10 +90,9 @@ def rounded_onto_a_kink(comparison: Comparison) -> Finding | None:
 
 def exact_by_luck(comparison: Comparison) -> Finding | None:
     """The forward loses as many digits as the backward does, but not at these round numbers."""
-    oracle = comparison.oracle
     if not has_right_formula(comparison):
         return None
-    lost = oracle.forward_error_nearby * tolerances.MARGIN**2 * comparison.scale
+    lost = comparison.oracle.forward_error_nearby * tolerances.MARGIN**2 * comparison.scale
     return set_aside(Aside.INACCURATE) if comparison.excess <= lost else None
 
 
@@ -148,7 +148,10 @@ def along(
         across = oracle.confirm(direction, claim, False, NO_SLOPE) if inward else NO_SLOPE
         if at_kink or compared(across).is_kink:
             return KINK
-    return _first(LAST_RULES, comparison) or beyond_allowance(comparison)
+    is_smooth_tie = bool(comparison.slope.split_ties) and not comparison.is_kink
+    return _first(LAST_RULES, comparison) or replace(
+        beyond_allowance(comparison), at_tie=is_smooth_tie
+    )
 
 
 def clear_agreement(

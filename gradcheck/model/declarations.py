@@ -126,6 +126,13 @@ class Mask(OneHot):
         return rng.permuted(mask, axis=-1).astype(self.dtype)
 
 
+class Integers(OneHot):
+    """A constant array of small whole numbers, of either sign."""
+
+    def drawn(self, shape: Sequence[int], rng: np.random.Generator) -> Array:
+        return rng.integers(-3, 4, shape, self.dtype)
+
+
 @dataclass(frozen=True)
 class Derived:
     """A value computed from other inputs and axis lengths, which it takes by name."""

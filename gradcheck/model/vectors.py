@@ -95,3 +95,9 @@ def widened(value: Any) -> Any:
     """As float64 or complex128, so that our own arithmetic adds no rounding to the layer's."""
     array = value if hasattr(value, "dtype") else np.asarray(value)
     return array.astype(complex if array.dtype.kind == "c" else float)
+
+
+def tiled(array: Array, shape: Sequence[int]) -> Array:
+    """Cut short along each axis, or repeated along it."""
+    places = np.ix_(*(np.arange(new) % old for new, old in zip(shape, array.shape)))
+    return np.asarray(array[places])

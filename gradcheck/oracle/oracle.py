@@ -14,7 +14,7 @@ from gradcheck.model.dtypes import coarsest, epsilon
 from gradcheck.model.example import Example
 from gradcheck.model.layer import Array, Layer
 from gradcheck.model.tolerances import precision_of
-from gradcheck.model.vectors import Direction
+from gradcheck.model.vectors import Direction, signed_like
 from gradcheck.oracle.differences import Differences
 from gradcheck.oracle.jumps import jump_in_count, jump_in_values
 from gradcheck.oracle.point import Differentiator, Point, Pole
@@ -132,8 +132,9 @@ class Oracle:
         glance = ordinary.glance(direction)
         if abs(glance - tiny.value) * tolerances.DWARFS < tiny.miss(claim.value):
             wide = tiny  # as it is for nearly every real fault
-        elif not (wide := ordinary.slope(direction, claim)).is_finite:
-            wide = ordinary.slope(direction, claim, inward=True)
+        else:
+            wide = ordinary.slope(direction, claim)
+            wide = wide if wide.is_finite else ordinary.slope(direction, claim, inward=True)
         scale = max(scale, abs(wide.value))
         is_artefact = tiny.distance(wide.value) > tolerances.DWARFS * (wide.error + tiny.error)
         is_artefact &= wide.is_finite and wide.error < tolerances.ROUGH * scale
@@ -166,11 +167,14 @@ class Oracle:
 
     @cached_property
     def forward_error_nearby(self) -> float:
-        """As `forward_error`, at inputs that are a little off these. Zero if that is unknown."""
-        example = self.point.nudged(1 / tolerances.DWARFS, 0)
+        """As `forward_error`, at inputs that are not round. Zero if that is unknown."""
+        point = self.point
+        sizes = {k: np.abs(x).max(initial=0) or 1 for k, x in point.finite_values.items()}
+        shifts = signed_like(point.values, point.example.seed)
+        example = point.stepped({k: sizes[k] / tolerances.DWARFS * shifts[k] for k in sizes})
         with suppress(Leak):
-            if native := self.point.nearby_outputs(example):
-                point = replace(self.point, example=example, outputs=native)
+            if native := point.nearby_outputs(example):
+                point = replace(point, example=example, outputs=native)
                 exact = Differences(point).noisy_outputs(0, 0)
                 error = point.weigh(a - b for a, b in zip(native, exact))
                 return error / point.output_size if error < point.output_size else 0.0

@@ -174,6 +174,14 @@ class OrdinarySteps(Richardson):
     """For a forward that is smooth only to steps of ordinary size, as a solver is."""
 
     def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
+        """Next to a bound, only steps forwards are long enough to be accurate."""
+        central = NO_SLOPE if inward else self._best(direction, claim, inward=False)
+        if not inward and math.isfinite(self.glance(direction, tolerances.ROUGH)):
+            return central
+        found = (central, self._best(direction, claim, inward=True))
+        return min((s for s in found if s.is_finite), key=lambda s: s.error, default=NO_SLOPE)
+
+    def _best(self, direction: Direction, claim: Claim, inward: bool) -> Slope:
         best = NO_SLOPE
         for count, (central, gap, _, reach) in enumerate(self._levels(direction, claim, inward)):
             if reach > tolerances.NEAR:
@@ -193,8 +201,8 @@ class OrdinarySteps(Richardson):
                 break
         return best
 
-    def glance(self, direction: Direction) -> float:
+    def glance(self, direction: Direction, reach: float = 2.0**-16) -> float:
         """One central difference, with no measure of its error. NaN if it leaves the domain."""
-        step = 2.0**-16 / max(np.abs(part).max() for part in direction.values())
+        step = reach / max(np.abs(part).max() for part in direction.values())
         above, below = self._change(direction, step), self._change(direction, -step)
         return math.nan if above is None or below is None else (above - below) / (2 * step)

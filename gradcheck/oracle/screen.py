@@ -10,7 +10,9 @@ from gradcheck.model.layer import Array
 from gradcheck.model.vectors import Direction, dot, negated
 from gradcheck.oracle.point import Differentiator
 from gradcheck.oracle.slope import Claim, Slope
-from gradcheck.precise import Dual
+from gradcheck.precise.dual import Dual, NoisyDual
+
+DUAL = Dual()
 
 
 class Screen(Differentiator):
@@ -24,6 +26,14 @@ class Screen(Differentiator):
         left, split_backwards = self._one_sided(negated(direction))
         return Slope(-left, right, split_ties=max(split_ties, split_backwards))
 
+    def rounding(self, direction: Direction, size: float, seed: int) -> float:
+        """How far the slope moves if each step of the chain rule has this relative error."""
+        exact, noisy = (
+            sum(map(dot, self.point.dy, self._tangents(direction, each)[0]))
+            for each in (DUAL, NoisyDual(size, seed))
+        )
+        return abs(noisy - exact)
+
     def terms(self, direction: Direction) -> list[Array]:
         """What each output adds to the slope."""
         return [dy * tangent for dy, tangent in zip(self.point.dy, self._tangents(direction)[0])]
@@ -32,8 +42,7 @@ class Screen(Differentiator):
         tangents, split_ties = self._tangents(direction)
         return sum(map(dot, self.point.dy, tangents)), split_ties
 
-    def _tangents(self, direction: Direction) -> tuple[list[Array], int]:
-        arithmetic = Dual()
+    def _tangents(self, direction: Direction, arithmetic: Dual = DUAL) -> tuple[list[Array], int]:
         outputs, seen = self.point.run_lifted(arithmetic, direction)
         self.outputs = [arithmetic.lower(y) for y in outputs]
         self.seen = seen

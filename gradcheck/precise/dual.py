@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from gradcheck.model.layer import Array
+from gradcheck.model.vectors import signed
 from gradcheck.precise.arithmetic import Arithmetic
 from gradcheck.precise.array import FLOAT64, Lifted, LiftedArray, Origin, operand
 from gradcheck.precise.smooth import FUNCTIONS, native
@@ -94,6 +95,27 @@ class Dual(Arithmetic):
                 term += tangent
                 tangent = term
         return _pack(function(*values), tangent)
+
+
+@dataclass(frozen=True)
+class NoisyDual(Dual):
+    """Exact values, but an error of its own in each tangent. It shows the terms that cancel."""
+
+    size: float
+    seed: int
+
+    def apply(self, name: str, operands: list[Array], dtype: np.dtype[Any]) -> Any:
+        return self._disturbed(super().apply(name, operands, dtype))
+
+    def combine(self, ufunc: np.ufunc, operands: list[Array]) -> Any:
+        return self._disturbed(super().combine(ufunc, operands))
+
+    def contract(self, function: Rule, operands: list[Array]) -> Any:
+        return self._disturbed(super().contract(function, operands))
+
+    def _disturbed(self, data: Any) -> Any:
+        errors = self.size / 2 * signed(np.shape(data), self.seed + 31 * next_step())
+        return _pack(np.asarray(data).real, np.imag(data) * (1 + errors))
 
 
 def _contiguous(part: Array) -> Array:

@@ -15,12 +15,21 @@ from gradcheck.errors import UsageError
 from gradcheck.judge.finding import Aside
 from gradcheck.judge.native import Stopped
 from gradcheck.model import running
-from gradcheck.model.declarations import UNBOUNDED, Derived, Floats, Indices, OneHot, Structured
+from gradcheck.model.declarations import (
+    UNBOUNDED,
+    Derived,
+    Floats,
+    Indices,
+    Mask,
+    OneHot,
+    Structured,
+)
 from gradcheck.model.dims import length
 from gradcheck.model.dtypes import limits
 from gradcheck.model.example import Example, upstream_for
 from gradcheck.model.layer import Array, Inputs
 from gradcheck.model.problem import Problem
+from gradcheck.model.vectors import tiled
 from gradcheck.search.axes import Axes
 from gradcheck.search.drawing import sample
 from gradcheck.search.limits import refuse_if_too_large
@@ -209,6 +218,14 @@ class Builder:
             return replace(altered, dy=tuple(dy)) if len(outputs) == len(example.dy) else altered
         return altered
 
+    def tiled(self, example: Example, axis: str, length: int) -> Example | None:
+        """At another length, but with no new values."""
+        if (other := self.altered(replace(example, dy=()), {axis: length})) is None:
+            return None
+        names = set(self.editable(other)).intersection(self.editable(example))
+        tiles = {k: tiled(example.inputs[k], other.inputs[k].shape) for k in names}
+        return self.with_values(other, tiles)
+
     def _legible(self, example: Example) -> Example:
         """With two decimals, where bounds allow, since a report may show these values."""
         arrays = {name: example.inputs[name] for name in self.editable(example)}
@@ -235,7 +252,7 @@ class _Filler:
     def __init__(self, recipe: Recipe, literals: Sequence[float]) -> None:
         self.rng = np.random.default_rng(recipe.seed)
         self.regimes = itertools.cycle(recipe.regimes)
-        self.shares_values = recipe.shares_values
+        self.shares_values, self.hides_a_row = recipe.shares_values, recipe.hides_a_row
         self.literals = literals
         self.first: Array | None = None
 
@@ -249,7 +266,10 @@ class _Filler:
         if isinstance(declared, Floats):
             return self.floats(declared, shape)
         if isinstance(declared, OneHot):
-            return declared.drawn(shape, self.rng)
+            drawn = declared.drawn(shape, self.rng)
+            if self.hides_a_row and isinstance(declared, Mask):
+                drawn.flat[: shape[-1]] = 0
+            return drawn
         values = np.asarray(self.rng.integers(length(declared.below, sizes), size=shape))
         if values.size and self.rng.random() < 0.3:
             values.flat[-1] = values.flat[0]

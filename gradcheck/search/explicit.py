@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from gradcheck.model.declarations import UNBOUNDED
+from gradcheck.model.declarations import UNBOUNDED, Mask
 from gradcheck.model.example import Layout, Upstream
 from gradcheck.model.layer import Inputs
 from gradcheck.search.building import BEYOND, Builder
@@ -100,8 +100,10 @@ def _of_shapes(all_lengths: Sequence[Shape]) -> Iterator[Recipe]:
 
 
 def _of_this_layer(builder: Builder) -> Iterator[Recipe]:
-    """Each of several outputs alone, and each array at the code's own large numbers."""
+    """A row that is masked out, each output alone, and each array at the code's large numbers."""
     shape, census = shapes(builder)[0], builder.census
+    if any(isinstance(declared, Mask) for declared in builder.problem.inputs.values()):
+        yield Recipe(0, shape, hides_a_row=True)
     for output in range(min(census.outputs, 6)) if census.outputs > 1 else ():
         yield Recipe(0, shape, only_output=output)
     for array in (

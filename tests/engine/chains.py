@@ -79,7 +79,7 @@ STEPS = {
     "clip": elementwise(lambda x: np.clip(x, -1, 1), lambda x, y: abs(x) < 1),
     "sigmoid": elementwise(lambda x: 1 / (1 + np.exp(-x)), lambda x, y: y * (1 - y)),
     "tanh": elementwise(lambda x: np.tanh(x), lambda x, y: 1 - y * y),
-    "softplus": elementwise(lambda x: np.logaddexp(0, x), lambda x, y: 1 - np.exp(-y)),
+    "softplus": elementwise(lambda x: np.logaddexp(0, x), lambda x, y: -np.expm1(-y)),
     "square": elementwise(lambda x: x * x, lambda x, y: 2 * x),
     "sine": elementwise(lambda x: np.sin(x), lambda x, y: np.cos(x)),
     "softmax": softmax,

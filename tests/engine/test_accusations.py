@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
-from gradcheck import audit, floats
+from gradcheck import Spec, audit, check, floats, replay
+from gradcheck.model.example import Example
+from gradcheck.precise import Lifted
+from tests.engine.chains import chain
 from tests.engine.layers import VECTOR, compiled, report_of
 
 POSITIVE = {"x": floats("n", 0.5, 4)}
@@ -196,3 +199,41 @@ def test_a_setting_gets_its_own_domain_and_a_subclass_only_its_own_setting():
 
     assert "power=0.5" in audit(Raised, max_examples=20).modes
     assert audit(Cubed, max_examples=20).unreached
+
+
+@pytest.mark.parametrize(
+    ("seed", "dtype"), [(209, "float64"), (282, "float32"), (481, "float64"), (491, "float32")]
+)
+def test_kinks_and_terms_that_cancel_in_a_chain_are_no_fault(seed, dtype):
+    assert audit(chain(seed, dtype)).verdict == "pass"
+
+
+def test_a_forward_that_is_exact_at_round_numbers_does_not_expose_its_backward():
+    def product(a, b):
+        """Narrows its operands, as TF32 does, in a way that no precise run repeats."""
+        return a * b if isinstance(a, Lifted) else a.astype("f2").astype("f4") * b
+
+    inputs = {"x": np.float32([1.00048, 2.00096]), "w": np.zeros(2, "f4")}
+    backward = lambda dy, x, w: (product(w, dy), product(x, dy))  # noqa: E731
+    spec = Spec(lambda x, w: product(x, w), backward, inputs=inputs, wrt=["w"])
+    assert "loses digits" in report_of(check, spec, dy=np.ones(2)).reason
+
+
+def test_a_solver_is_judged_next_to_a_bound():
+    spec = Spec(bisection, lambda dy, x: dy / (3 * bisection(x) ** 2), inputs=POSITIVE)
+    assert replay(spec, Example({"x": np.array([0.5 + 1e-10, 4 - 1e-10])})).verdict == "pass"
+
+
+def test_a_small_default_that_shapes_nothing_is_kept_while_the_domain_is_found():
+    class Variance:
+        def __init__(self, n=1):
+            self.n = n
+
+        def __call__(self, mean):
+            p = np.clip(mean / self.n, 1e-15, 1 - 1e-15)
+            return self.n * p * (1 - p)
+
+        def deriv(self, mean):
+            return 1 - 2 * np.clip(mean / self.n, 1e-15, 1 - 1e-15)
+
+    assert "varied n" in audit(Variance, max_examples=30).scope

@@ -160,3 +160,21 @@ def test_the_branch_for_a_frozen_input_is_reached():
             return dy * b, dy * a
 
     assert audited(Product).verdict == "pass"
+
+
+def test_an_exponent_that_must_be_an_array_is_also_tried_as_integers():
+    def shift(x, exponent):
+        whole = not exponent.is_floating_point()
+        return (x.detach() + 0 * x if whole else x) * torch.exp2(exponent.double().clamp(-3, 3))
+
+    report = report_of(audit, shift, framework="torch", max_examples=4)
+    assert report.modes == {"default": "pass", "integer exponent": "wrong"}
+
+
+@pytest.mark.parametrize(("fill", "verdict"), [(-torch.inf, "unstable"), (-1e9, "pass")])
+def test_a_guessed_mask_also_hides_a_whole_row(fill, verdict):
+    def attend(x, mask):
+        weights = (x + torch.zeros_like(x).masked_fill(~mask, fill)).softmax(-1)
+        return torch.where(mask.any(-1, keepdim=True), weights, 0.0)
+
+    assert report_of(audit, attend, framework="torch", max_examples=8).verdict == verdict

@@ -15,6 +15,7 @@ from gradcheck.model.declarations import (
     Derived,
     Floats,
     Indices,
+    Integers,
     Mask,
     OneHot,
     Structured,
@@ -228,7 +229,7 @@ def _drawn(value: Floats | Indices | OneHot, sizes: Mapping[str, int], seed: int
     shape, rng = [length(term, sizes) for term in value.dims], np.random.default_rng(seed)
     if isinstance(value, Floats):
         return np.asarray(value.constrain(_within(value.span, shape, rng)), value.dtype)
-    if isinstance(value, Mask):
+    if isinstance(value, Mask | Integers):
         return value.drawn(shape, rng)
     if isinstance(value, Indices):
         return _labels(shape, length(value.below, sizes), rng)

@@ -10,7 +10,11 @@ from gradcheck.errors import UsageError
 from gradcheck.infer.inputs.domains import domains
 from gradcheck.infer.inputs.failure import Failure
 from gradcheck.infer.inputs.guess import Given, Guess, Slot, axes_of, with_terms
-from gradcheck.infer.inputs.misreadings import with_converged_defaults, without_broadcast_columns
+from gradcheck.infer.inputs.misreadings import (
+    with_converged_defaults,
+    with_default_numbers,
+    without_broadcast_columns,
+)
 from gradcheck.infer.inputs.slots import find_slots
 from gradcheck.layers import names
 from gradcheck.layers.binding import Code
@@ -49,7 +53,7 @@ class Guesser:
         """What `attempt` gives for each wanted guess that the forward runs on."""
         for guess in filter(is_wanted, self._guesses()):
             try:
-                for each in domains(guess):
+                for each in domains(with_default_numbers(guess)):
                     yield attempt(with_converged_defaults(without_broadcast_columns(each)))
             except UsageError:
                 raise

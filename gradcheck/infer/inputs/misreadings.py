@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,30 @@ def with_converged_defaults(guess: Guess) -> Guess:
         if is_shrunk and _converges(guess, slot):
             guess = guess.having_slots([replace(slot, forms=(slot.default,))])
     return guess
+
+
+def with_default_numbers(guess: Guess) -> Guess:
+    """The guess with the author's own value for each small number that is no length at all."""
+    for slot in guess.slots.values():
+        is_length = isinstance(value := guess.values[slot.name], Lengths) and value.kind is int
+        if is_length and slot.default in (1, 2) and _shapes_nothing(guess, slot):
+            guess = guess.having_slots([replace(slot, role="option", forms=(slot.default,))])
+    return guess
+
+
+def _shapes_nothing(guess: Guess, slot: Slot) -> bool:
+    """Whether it moves the output, and yet no shape of that or of what the layer holds."""
+
+    def shapes(each: Guess) -> list[Any]:
+        held = each.code.library.held(each.code, each.sample())
+        arrays = [*each.outputs(), *(x for x in held if isinstance(x, np.ndarray | tuple))]
+        return [getattr(x, "shape", x) for x in arrays]
+
+    with suppress(Exception):
+        other = guess.having({slot.name: slot.default})
+        is_moved = not same(other.outputs(), guess.outputs())
+        return is_moved and shapes(other) == shapes(guess)
+    return False
 
 
 def _converges(guess: Guess, slot: Slot) -> bool:

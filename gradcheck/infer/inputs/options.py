@@ -12,7 +12,7 @@ from gradcheck.infer.inputs.guess import OMIT, Guess, Slot, runs, same
 from gradcheck.judge.branches import Branch
 from gradcheck.judge.coverage import Coverage
 from gradcheck.layers import names
-from gradcheck.model.declarations import Floats, Mask
+from gradcheck.model.declarations import Floats, Integers, Mask
 from gradcheck.model.layer import Array
 
 WHOLE_NUMBERS = [
@@ -93,6 +93,15 @@ def numbers_as_arrays(guess: Guess) -> Iterator[tuple[str, Guess]]:
         if is_number and name in guess.code.forward.parameters:
             low, high = sorted((slot.default * 0.875, slot.default * 1.125))
             yield name, guess.having_slots([Slot(name, "weight", (Floats((), low, high),))])
+
+
+def integer_arrays(guess: Guess) -> Iterator[tuple[str, Guess]]:
+    """Each argument that is usually a whole number and had to be an array, as one of integers."""
+    for name, slot in guess.slots.items():
+        if type(slot.forms[0]) is int and isinstance(x := guess.values[name], Floats):
+            variant = guess.having_slots([Slot(name, "weight", (Integers(x.dims, np.dtype(int)),))])
+            if runs(variant):
+                yield name, variant
 
 
 def _alters_values(variant: Guess, before: list[Array]) -> bool:

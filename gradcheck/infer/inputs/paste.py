@@ -7,7 +7,15 @@ import numpy as np
 
 from gradcheck.infer.inputs.guess import Lengths
 from gradcheck.layers.binding import Code
-from gradcheck.model.declarations import Floats, Indices, Mask, OneHot, PositiveDefinite, Simplex
+from gradcheck.model.declarations import (
+    Floats,
+    Indices,
+    Integers,
+    Mask,
+    OneHot,
+    PositiveDefinite,
+    Simplex,
+)
 from gradcheck.model.dims import Size, axes_in
 
 
@@ -50,6 +58,9 @@ def text(value: Any) -> str:
             axes, shape = ", ".join(axes_in(value.dims)), text(tuple(map(Verbatim, value.dims)))
             cast = "" if value.dtype == bool else " * 1.0"
             return f"derived(lambda {axes}: (np.random.random({shape}) < 0.5){cast})"
+        case Integers():
+            axes, shape = ", ".join(axes_in(value.dims)), text(tuple(map(Verbatim, value.dims)))
+            return f"derived(lambda {axes}: np.random.randint(-3, 4, {shape}))"
         case OneHot():
             return f"one_hot({_dims(value)})"
         case Lengths():
