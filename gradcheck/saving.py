@@ -12,6 +12,7 @@ from gradcheck.api import replay
 from gradcheck.discover import Further, Source, find, load_config, modules
 from gradcheck.errors import UsageError
 from gradcheck.model.codec import decode_example
+from gradcheck.model.paths import relative
 from gradcheck.render import testcase
 from gradcheck.report import Report
 
@@ -62,7 +63,7 @@ def target_of(source: Source, start: Path) -> str:
     """The target that names one layer, from the folder `start`."""
     if "site-packages" in source.path.parts:
         return f"{source.module}:{source.attribute}"
-    return f"{Path(os.path.relpath(source.path, start.resolve())).as_posix()}:{source.attribute}"
+    return f"{Path(relative(source.path, start.resolve())).as_posix()}:{source.attribute}"
 
 
 def _target_holding(layer: object) -> str:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from gradcheck.discover.further import Further
 from gradcheck.discover.sources import Source
 from gradcheck.errors import UsageError
+from gradcheck.model.paths import relative
 from gradcheck.model.spec import Spec
 
 T = TypeVar("T")
@@ -34,7 +35,7 @@ class Config:
         """Whether to leave out a module, before it is imported, or a layer by its name."""
         if isinstance(item, str):
             return any(_matches(item, pattern) for pattern in self.exclude)
-        path = Path(os.path.relpath(item.path, self.folder))
+        path = Path(relative(item.path, self.folder))
         parts = item.label.split(".")
         names = [place.as_posix() for place in (path, *path.parents[:-1])]
         names += [".".join(parts[:end]) for end in range(1, len(parts) + 1)]
@@ -153,7 +154,7 @@ def _strings(settings: Mapping[str, Any], key: str) -> tuple[str, ...]:
 def _anchored(target: str, folder: Path) -> str:
     """Paths are relative to pyproject.toml. Anything else is a dotted module."""
     is_path = os.path.exists(folder / target.partition(":")[0])
-    return os.path.relpath(folder / target) if is_path else target
+    return relative(folder / target) if is_path else target
 
 
 def _look_up(table: Mapping[str, T], name: str) -> T | None:

@@ -1,6 +1,5 @@
 """Layers as pytest items."""
 
-import os
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -15,6 +14,7 @@ from gradcheck.discover import Config, Source, load_config, modules, search, sho
 from gradcheck.discover.loading import load
 from gradcheck.discover.sources import SKIPPED_FILES
 from gradcheck.errors import UsageError
+from gradcheck.model.paths import relative
 from gradcheck.model.spec import Spec
 from gradcheck.render import summary
 from gradcheck.report import GradientError, Report, text
@@ -39,7 +39,7 @@ class LayerItem(pytest.Function):
         return self.path, 0, self.name
 
     def _replay_command(self) -> str:
-        words = ["pytest", f"{os.path.relpath(self.path)}::{self.nodeid.partition('::')[2]}"]
+        words = ["pytest", f"{relative(self.path)}::{self.nodeid.partition('::')[2]}"]
         words += ["--gradcheck"] * isinstance(self.parent, LayerModule)
         for option in ("--gradcheck-seed", "--gradcheck-max-examples", "--gradcheck-order"):
             if (value := self.config.getoption(option)) is not None:
@@ -92,7 +92,7 @@ def with_layers(
         has_layer = shows_layer(source)
         if path.name in SKIPPED_FILES or not has_layer:
             why = NOT_SEARCHED if has_layer else NO_LAYER
-            parent.config.stash.setdefault(PASSED_OVER, {})[os.path.relpath(path)] = why
+            parent.config.stash.setdefault(PASSED_OVER, {})[relative(path)] = why
             return collectors
     layers = LayerModule.from_parent(parent, path=path, source=source, is_test_file=is_test_file)
     # pytest imports any file named on the command line its own way, which fewer packages survive.
