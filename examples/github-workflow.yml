@@ -19,16 +19,16 @@ jobs:
       matrix:
         shard: [1] # for more machines: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version: "3.14"
       # List gradcheck in this file by its git URL or its path.
       - run: pip install -r requirements-dev.txt
       - run: >-
           gradcheck gate --format github --report gradcheck.html
           --shard ${{ matrix.shard }}/${{ strategy.job-total }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: failure()
         with:
           name: gradcheck-${{ matrix.shard }}

@@ -1,5 +1,6 @@
 """Property-based verification of hand-written backward passes."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
     from gradcheck.report import GradientError as GradientError
     from gradcheck.report import Report as Report
     from gradcheck.saving import save_test as save_test
+
+# Where git may not make symlinks, as on Windows, it checks each out as a plain file.
+if os.path.isfile(os.path.join(__path__[0], "reference")):
+    __path__.append(os.path.dirname(__path__[0]))
 
 # Every pytest run imports this package, so nothing heavy loads until a name is used.
 _HOMES = {

@@ -64,6 +64,7 @@ def isolate(scratch: str) -> None:
         os.dup2(nowhere, descriptor)
     sys.stdout = sys.stderr = open(nowhere, "w", encoding="utf-8", errors="replace")  # noqa: SIM115
     sys.dont_write_bytecode = True
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or each takes 75% of a GPU
     tempfile.tempdir = scratch  # the parent clears it, since a worker runs no exit handlers
     crash_log = os.open(Path(scratch, CRASH_LOG), os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     faulthandler.enable(crash_log, all_threads=False)

@@ -19,13 +19,22 @@ SHIPPED = ("gradcheck", "reference", "strategies")
 
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    tree = tmp_path_factory.mktemp("tree")  # a copy, since a build litters its source
+def tree(tmp_path_factory):
+    """A copy, since a build litters its source. Its symlinks are files, as on Windows."""
+    tree = tmp_path_factory.mktemp("tree")
     for name in SHIPPED:
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / name, tree / name, symlinks=True, ignore=ignored)
     for name in ("pyproject.toml", "README.md", "cli.py"):
         shutil.copy(ROOT / name, tree)
+    for name in SHIPPED[1:]:
+        (tree / "gradcheck" / name).unlink()
+        (tree / "gradcheck" / name).write_text(f"../{name}")
+    return tree
+
+
+@pytest.fixture(scope="module")
+def wheel(tree):
     build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
     subprocess.run([sys.executable, "-c", build], cwd=tree, check=True)
     return next(tree.glob("dist/*.whl"))
@@ -56,12 +65,22 @@ def installed(wheel, tmp_path_factory):
 def test_the_wheel_holds_every_file_under_gradcheck_alone(wheel):
     names = [name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name]
     sources = {
-        Path(folder, name).relative_to(ROOT).as_posix()
-        for folder, _, files in os.walk(ROOT / "gradcheck", followlinks=True)
+        "gradcheck/" + Path(folder, name).relative_to(ROOT).as_posix().removeprefix("gradcheck/")
+        for package in SHIPPED
+        for folder, _, files in os.walk(ROOT / package)
         for name in files
-        if not name.startswith(".") and "__pycache__" not in folder
+        if not name.startswith(".") and name not in SHIPPED and "__pycache__" not in folder
     }
     assert set(names) == sources
+
+
+def test_a_checkout_without_symlinks_runs_uninstalled(tree):
+    code = "from gradcheck import reference, strategies; print(reference.__file__)"
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tree), *site.getsitepackages()])}
+    found = subprocess.check_output(
+        [sys.executable, "-S", "-c", code], cwd=tree, env=env, text=True
+    )
+    assert Path(found.strip()).parent == tree / "reference"
 
 
 def test_verify_works_beside_a_users_own_modules(installed, project):
