@@ -7,6 +7,7 @@ from dataclasses import replace
 from types import CodeType
 from typing import Any
 
+from gradcheck.control import require_sound
 from gradcheck.engine.checking import check_problem
 from gradcheck.engine.gradient import gradient_of
 from gradcheck.engine.scope import Scope
@@ -109,6 +110,7 @@ def _report(
             report = Report(
                 "", "inconclusive", reason=str(why), notes=(why.remedy,) * bool(why.remedy)
             )
+        require_sound(spec, report)
     return _named(report, spec, seed)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from jax.test_util import check_grads
 
 from gradcheck.bench.stopwatch import Call
+from gradcheck.layers.jax.staging import enable_x64
 from gradcheck.model.layer import Array
 
 
@@ -42,7 +43,7 @@ def wrap(forward: Callable[..., Any], backward: Callable[..., Any]) -> Callable[
 
 
 def checks(function: Callable[..., Any], points: Sequence[Iterable[Array]]) -> Call:
-    with jax.enable_x64(True):
+    with enable_x64(True):
         arguments = [jax.device_put(tuple(point)) for point in points]
 
     def check_each() -> None:
@@ -53,7 +54,7 @@ def checks(function: Callable[..., Any], points: Sequence[Iterable[Array]]) -> C
 
 
 def passes(layer: str, arrays: Sequence[Array], dy: Array) -> dict[str, Call]:
-    with jax.enable_x64(True):
+    with enable_x64(True):
         primals, upstream = jax.device_put((arrays, dy))
         pullback = jax.vjp(LAYERS[layer], *primals)[1]
     forward, backward = jax.jit(LAYERS[layer]), jax.jit(lambda pull, g: pull(g))
@@ -71,7 +72,7 @@ def forget_compilations() -> tuple[()]:
 
 def _in_float64(function: Callable[[], Any]) -> Call:
     def call() -> Any:
-        with jax.enable_x64(True):
+        with enable_x64(True):
             return jax.block_until_ready(function())  # type: ignore[no-untyped-call]
 
     return Call(call)

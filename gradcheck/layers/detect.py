@@ -1,19 +1,22 @@
 """Which array library an object belongs to. None is imported until the user's code has done so."""
 
+import functools
 import sys
 from collections.abc import Iterator
 from importlib import import_module
-from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from gradcheck.errors import UsageError
 from gradcheck.layers.binding import Code, Library
+from gradcheck.layers.versions import OLDEST, own_failure, require_supported
 from gradcheck.layers.wrappers.complex import real_parts
 from gradcheck.model.dtypes import is_complex
 from gradcheck.model.flat import flat_outputs
 from gradcheck.model.layer import Array, Inputs
+from gradcheck.model.running import describe
 from gradcheck.model.trees import children, leaves
 
 HOMES = {"numpy": "numpy.code", "torch": "torch", "jax": "jax"}  # of each LIBRARY
@@ -29,17 +32,28 @@ def library_for(forward: Any, inputs: Inputs, framework: str | None) -> Library:
         framework = next(filter(None, map(maker_of, shown)), "numpy")
     if framework not in HOMES:
         raise UsageError(f"framework={framework!r} is unknown. Choose from: {', '.join(HOMES)}.")
-    if framework != "numpy" and find_spec(framework) is None:
-        raise UsageError(f'{framework} is not installed. Run: pip install "gradcheck[{framework}]"')
-    library: Library = import_module(f"gradcheck.layers.{HOMES[framework]}").LIBRARY
+    library: Library = _adapter(HOMES[framework]).LIBRARY
     return library
+
+
+@functools.cache
+def _adapter(name: str) -> ModuleType:
+    """A module of ours that imports a framework, which must be there and new enough."""
+    if (framework := name.partition(".")[0]) in OLDEST:
+        require_supported(framework)
+    try:
+        return import_module(f"gradcheck.layers.{name}")
+    except Exception as failure:
+        raise own_failure(
+            f"loading its part for {framework} raised {describe(failure)}"
+        ) from failure
 
 
 def is_framework_layer(obj: Any) -> bool:
     """Whether `obj` is a torch or JAX layer that is worth auditing."""
     framework = maker_of(obj)
     if framework == "torch":
-        return bool(import_module("gradcheck.layers.torch.code").is_layer(obj))
+        return bool(_adapter("torch.code").is_layer(obj))
     jax = sys.modules.get("jax")
     return jax is not None and isinstance(obj, jax.custom_vjp | jax.custom_jvp)
 
@@ -48,7 +62,7 @@ def backward_of(forward: Any) -> Any:
     """The derivative rule that a class, an object or a framework's layer holds, or None."""
     owner = getattr(forward, "__self__", forward)  # Function.apply is bound to its class
     if maker_of(owner) == "torch":
-        return import_module("gradcheck.layers.torch.code").rule_of(owner)
+        return _adapter("torch.code").rule_of(owner)
     rules = ("bwd", "jvp") if maker_of(owner) == "jax" else ("backward",)
     return next(filter(None, (getattr(owner, name, None) for name in rules)), None)
 
@@ -96,5 +110,5 @@ def as_tensor_pair(code: Code) -> Code | None:
     uses_torch = any(value is sys.modules.get("torch", ...) for value in scope.values())
     if code.owner is not None or not uses_torch:
         return None
-    converted: Code = import_module("gradcheck.layers.torch.pairs").on_arrays(code)
+    converted: Code = _adapter("torch.pairs").on_arrays(code)
     return converted

@@ -25,6 +25,7 @@ import psutil
 
 from gradcheck.discover import Found, Source, search
 from gradcheck.errors import UsageError
+from gradcheck.layers.versions import is_own, own_failure
 from gradcheck.report import Report
 
 T = TypeVar("T")
@@ -119,7 +120,8 @@ def guarded(timeout: float, function: Callable[..., T], *arguments: Any) -> T:
     except BaseException as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         cause = traceback.format_exception_only(error)[-1].strip()
-        raise Lost(f"the worker stopped at {frame.filename}:{frame.lineno} on {cause}") from None
+        cause = f"the worker stopped at {frame.filename}:{frame.lineno} on {cause}"
+        raise (own_failure(cause) if is_own(error) else Lost(cause)) from None
     finally:
         if sys.platform != "win32":
             signal.setitimer(signal.ITIMER_REAL, 0)

@@ -42,7 +42,9 @@ def test_the_allowance_follows_the_dtype(dtype, slip):
 
 
 def test_float64_needs_no_global_setting():
-    with jax.enable_x64(False):
+    from gradcheck.layers.jax.staging import enable_x64
+
+    with enable_x64(False):
         assert audit(sine(), inputs=X, max_examples=5).sensitivity < 1e-10
         assert jnp.ones(1).dtype == np.float32
 

@@ -10,6 +10,7 @@ import torch
 from jax.test_util import check_grads
 
 from gradcheck.bench import jax_peer, torch_peer
+from gradcheck.layers.jax.staging import enable_x64
 from gradcheck.model.declarations import PositiveDefinite, Simplex
 from gradcheck.prepare import prepare
 from tests.zoo.sampling import random_sizes, sample
@@ -66,7 +67,7 @@ def torch_check(spec, inputs, fast_mode=False):
 
 
 def jax_check(spec, inputs):
-    with jax.enable_x64(True):
+    with enable_x64(True):
         function, arrays = bind(spec, inputs, jax.device_put, jax_peer.wrap)
         check_grads(function, arrays, order=1, modes=["rev"])
 

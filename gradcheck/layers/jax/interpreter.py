@@ -127,15 +127,11 @@ def _where(going: Any, new: Any, old: Any) -> Any:
     return np.where(going.reshape(-1, *[1] * (new.ndim - 1)), new, old) if going.ndim else new
 
 
-def _scan(
-    *operands: Any,
-    jaxpr: Any,
-    length: int,
-    num_consts: int,
-    num_carry: int,
-    reverse: bool,
-    **_: Any,
-) -> list[Any]:
+def _scan(*operands: Any, jaxpr: Any, length: int, reverse: bool, **layout: Any) -> list[Any]:
+    if "ft_in" in layout:  # from JAX 0.11
+        num_consts, num_carry, _ = (len(list(part)) for part in layout["ft_in"].unpack())
+    else:
+        num_consts, num_carry = layout["num_consts"], layout["num_carry"]
     consts, rest = operands[:num_consts], operands[num_consts:]
     carry, sequences, steps = rest[:num_carry], rest[num_carry:], []
     order = slice(None, None, -1 if reverse else 1)

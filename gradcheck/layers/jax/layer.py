@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gradcheck.layers.jax.staging import Staged
+from gradcheck.layers.jax.staging import Staged, enable_x64
 from gradcheck.layers.jax.training import JaxTrainer
 from gradcheck.layers.keys import cache_key
 from gradcheck.model.dtypes import epsilon, is_array, is_inexact
@@ -102,7 +102,7 @@ class Arguments:
         with ExitStack() as stack:
             arrays = (*self.wanted.values(), *self.fixed.values())
             if any(x.dtype in (np.float64, np.complex128) for x in arrays):
-                stack.enter_context(jax.enable_x64(True))
+                stack.enter_context(enable_x64(True))
             if self.layer.device is not None:
                 stack.enter_context(jax.default_device(self.layer.device))
             yield

@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any, TypeAlias
 
 import torch
@@ -45,6 +46,14 @@ def asks_for_backward(node: Any) -> bool:
     return function is not None and "_is_checkpoint_valid" in names_used(function.backward)
 
 
+def undispatched(function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
+    """Call a Python function of torch, with function modes active for all but the call itself."""
+    if redispatch := getattr(torch.overrides, "redispatch_function", None):
+        return redispatch(function, types, tuple(args), kwargs)
+    names = function.__globals__ | {"has_torch_function": lambda _: False}  # before torch 2.13
+    return FunctionType(function.__code__, names, argdefs=function.__defaults__)(*args, **kwargs)
+
+
 def out_arguments(op: OpOverload) -> tuple[str, ...]:
     return tuple(argument.name for argument in op._schema.arguments if argument.is_out)
 
@@ -65,8 +74,7 @@ def decompositions(op: OpOverload) -> Iterator[Callable[..., Any]]:
 def kernel_of(op: OpOverload, device: torch.device) -> Callable[..., Any]:
     """The user's function behind a custom operator, to be called without the dispatcher."""
     key = getattr(torch._C.DispatchKey, torch._C._dispatch_key_for_device(device.type))
-    kernel = torch.library.get_kernel(op, key)
-    return functools.partial(kernel.call_boxed, torch._C.DispatchKeySet(key))
+    return functools.partial(op.redispatch, torch._C.DispatchKeySet(key))
 
 
 def custom_op_parts(op: CustomOpDef) -> tuple[Any, Any]:

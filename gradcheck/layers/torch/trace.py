@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode, redispatch_function
+from torch.overrides import TorchFunctionMode
 
 from gradcheck.layers.torch import private
 from gradcheck.layers.torch.operations import Operation, describe
@@ -183,7 +183,7 @@ class _EscapeWatch(TorchFunctionMode):
     ) -> Any:
         if function is torch.autograd.grad:  # keep watching, inside the backward
             with self:
-                return redispatch_function(function, types, tuple(args), kwargs)  # type: ignore[no-untyped-call]
+                return private.undispatched(function, types, args, kwargs)
         if getattr(function, "__name__", "") in ESCAPES and args[0] in self.shadows:
             raise leak(f"a tensor left torch through .{function.__name__}()")
         result = function(*args, **(kwargs or {}))
