@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, TypeAlias
 
 from gradcheck.reference.common import Array
+from gradcheck.reference.stateful import Stateful
 
 Named: TypeAlias = dict[str, Array]  # parameters, or their gradients: {"2.branch.0.w": ...}
 
@@ -24,10 +25,10 @@ class Module(Protocol):
 
 
 class Network:
-    """Layers in a row. With no layers it is the identity."""
+    """Layers in a row: modules, or objects that keep their own cache. It may be empty."""
 
-    def __init__(self, layers: Iterable[Module] = ()) -> None:
-        self.layers = tuple(layers)
+    def __init__(self, layers: Iterable[Any] = ()) -> None:
+        self.layers = tuple(map(_as_module, layers))
 
     def __call__(self, x: Array) -> Array:
         return self.forward(x)[0]
@@ -36,7 +37,7 @@ class Network:
         caches = []
         for l, layer in enumerate(self.layers):
             try:
-                x, cache = layer.forward(x)
+                x, cache = _pair(layer.forward(x))
             except ValueError as error:
                 raise ValueError(f"In layer {l}, {layer}: {error}") from error
             caches.append(cache)
@@ -64,7 +65,7 @@ class Network:
 class Residual:
     """y = h(x) + F(x), for the branch F and the shortcut h. The f of f(y) is the next layer."""
 
-    def __init__(self, branch: Iterable[Module], shortcut: Iterable[Module] = ()) -> None:
+    def __init__(self, branch: Iterable[Any], shortcut: Iterable[Any] = ()) -> None:
         self.branch = Network(branch)
         self.shortcut = Network(shortcut)
 
@@ -100,6 +101,21 @@ class Residual:
 
     def __repr__(self) -> str:
         return f"Residual({self.branch}, {self.shortcut})".replace(", [])", ")")
+
+
+def _as_module(layer: Any) -> Module:
+    if isinstance(layer, type) or not hasattr(layer, "forward"):
+        raise ValueError(f"{layer!r} is no layer. Give an object with a forward and a backward.")
+    return Stateful(layer) if Stateful.suits(layer) else layer
+
+
+def _pair(returned: tuple[Array, Any]) -> tuple[Array, Any]:
+    """A bare output of two rows would unpack too."""
+    if not isinstance(returned, tuple | list) or len(returned) != 2:
+        raise ValueError(
+            "its forward must return (output, cache), or else its backward must take dy alone."
+        )
+    return returned
 
 
 def _join(parts: Iterable[tuple[int | str, Named]]) -> Named:

@@ -1,6 +1,5 @@
 """Which array library an object belongs to. None is imported until the user's code has done so."""
 
-import functools
 import sys
 from collections.abc import Iterator
 from importlib import import_module
@@ -20,14 +19,14 @@ from gradcheck.model.running import describe
 from gradcheck.model.trees import children, leaves
 
 HOMES = {"numpy": "numpy.code", "torch": "torch", "jax": "jax"}  # of each LIBRARY
-PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax"}
+PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax", "equinox": "jax", "flax": "jax"}
 
 
 def library_for(forward: Any, inputs: Inputs, framework: str | None) -> Library:
     """The library that is named, or else the one that the forward or its inputs show."""
     if framework is None:
-        is_module = callable(forward) and not hasattr(forward, "backward")  # as equinox's are
-        held = _values(getattr(forward, "__dict__", {})) if is_module else ()
+        is_module = callable(forward) and not hasattr(forward, "backward")
+        held = _held(forward) if is_module else ()
         shown = (forward, *_values(inputs), *held)
         framework = next(filter(None, map(maker_of, shown)), "numpy")
     if framework not in HOMES:
@@ -36,7 +35,6 @@ def library_for(forward: Any, inputs: Inputs, framework: str | None) -> Library:
     return library
 
 
-@functools.cache
 def _adapter(name: str) -> ModuleType:
     """A module of ours that imports a framework, which must be there and new enough."""
     if (framework := name.partition(".")[0]) in OLDEST:
@@ -44,9 +42,7 @@ def _adapter(name: str) -> ModuleType:
     try:
         return import_module(f"gradcheck.layers.{name}")
     except Exception as failure:
-        raise own_failure(
-            f"loading its part for {framework} raised {describe(failure)}"
-        ) from failure
+        raise own_failure(f"its part for {framework} raised {describe(failure)}") from failure
 
 
 def is_framework_layer(obj: Any) -> bool:
@@ -96,6 +92,13 @@ def maker_of(obj: Any) -> str | None:
             if package in PACKAGES:
                 return PACKAGES[package]
     return None
+
+
+def _held(module: Any) -> Iterator[Any]:
+    """What a callable object holds, at any depth if it is a pytree."""
+    yield from _values(getattr(module, "__dict__", {}))
+    if jax := sys.modules.get("jax"):
+        yield from jax.tree_util.tree_leaves(module)
 
 
 def _values(tree: Any) -> Iterator[Any]:

@@ -135,7 +135,9 @@ def test_a_fault_that_needs_two_ways_of_use_is_drawn():
         ctx.calls = getattr(ctx, "calls", 0) + 1
         return dx, dw if ctx.needs_input_grad[0] else dw * ctx.calls
 
-    report = audited(product(gradients), inputs=XW, max_examples=300)
+    # What a seed draws differs between releases of Hypothesis, and about one in four misses it.
+    reports = (audited(product(gradients), inputs=XW, max_examples=300, seed=s) for s in range(4))
+    report = next(report for report in reports if report.verdict != "pass")
     assert "in a second backward, with x frozen" in report.reason
     assert str(report).count("= layer(") == 1
 

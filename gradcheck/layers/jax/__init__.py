@@ -29,6 +29,11 @@ class _Unbound:
 
     @classmethod
     def of(cls, bound: Any) -> "_Unbound":
+        if bound.scope is None:
+            raise UsageError(
+                f"This {type(bound).__name__} holds no variables. "
+                "Pass module.bind(module.init(key, x))."
+            )
         module, variables = bound.unbind()
         others = {name: values for name, values in variables.items() if name != "params"}
         rngs = {name: stream.as_jax_rng() for name, stream in bound.scope.rngs.items()}
@@ -44,8 +49,10 @@ class _Unbound:
 
 
 def _code(original: Any, _: None) -> Code:
+    if isinstance(original, type):
+        raise UsageError(f"{original.__name__} is a class. For JAX, build it and pass the module.")
     forward = Method.of(original)
-    if getattr(original, "scope", None) is not None and hasattr(original, "unbind"):
+    if hasattr(original, "scope") and hasattr(original, "unbind"):
         original = _Unbound.of(original)
     positions = getattr(original, "nondiff_argnums", ())
     return Code(

@@ -40,6 +40,10 @@ def has_compiled_anything() -> bool:
     return "torch._dynamo" in sys.modules
 
 
+def mps_generator() -> torch.Generator:
+    return torch.mps._get_default_mps_generator()
+
+
 def asks_for_backward(node: Any) -> bool:
     """Whether a node's backward asks how it was started, as every reentrant checkpoint does."""
     function = getattr(node, "_forward_cls", None)
@@ -75,6 +79,13 @@ def kernel_of(op: OpOverload, device: torch.device) -> Callable[..., Any]:
     """The user's function behind a custom operator, to be called without the dispatcher."""
     key = getattr(torch._C.DispatchKey, torch._C._dispatch_key_for_device(device.type))
     return functools.partial(op.redispatch, torch._C.DispatchKeySet(key))
+
+
+@functools.cache
+def solve_factors_transpose() -> bool:
+    """Whether `solve` saves the factors of the transpose, as it did in early releases."""
+    a = torch.tensor([[2.0, 1.0], [0.0, 2.0]], dtype=torch.float32, device="cpu")
+    return bool(torch.ops.aten._linalg_solve_ex(a, a)[1][0, 1] == 0)
 
 
 def custom_op_parts(op: CustomOpDef) -> tuple[Any, Any]:

@@ -1,6 +1,6 @@
 """torch's global generators and settings: fixed during a run, and left as they were found."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -21,13 +21,7 @@ SHORTCUTS = [
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    generators = [torch.default_generator]
-    if device.type != "cpu":
-        torch.empty(0, device=device)  # a device has no generator until it starts
-        backend = torch.get_device_module(device)
-        if hasattr(backend, "default_generators"):
-            index = backend.current_device() if device.index is None else device.index
-            generators.append(backend.default_generators[index])
+    generators = _generators(device)
     states = [generator.get_state() for generator in generators]
     try:
         for generator in generators:
@@ -36,6 +30,17 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     finally:
         for generator, state in zip(generators, states):
             generator.set_state(state)
+
+
+def _generators(device: torch.device) -> list[torch.Generator]:
+    """Those of every GPU that has started, since a layer may move its tensors to any."""
+    own: Sequence[torch.Generator] = ()
+    if device.type != "cpu":
+        torch.empty(0, device=device)  # a device has no generator until it starts
+        own = getattr(torch.get_device_module(device), "default_generators", ())
+    if device.type == "mps":
+        own = [private.mps_generator()]
+    return [torch.default_generator, *torch.cuda.default_generators, *own]
 
 
 def uncompiled() -> AbstractContextManager[Any]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gradcheck.layers.formulas import Rule, lu, solve, triangular_solve
+from gradcheck.layers.torch.private import solve_factors_transpose
 from gradcheck.layers.torch.rules.elementwise import times
 from gradcheck.model.layer import Array
 
@@ -41,7 +42,8 @@ def lu_solve(factors: Any, pivots: Array, b: Any, left: bool = True, adjoint: bo
 
 def solve_ex(a: Any, b: Any, left: bool = True, check_errors: bool = False) -> Any:
     is_vector = b.ndim == 1 or b.shape == a.shape[:-1]
-    return solve(a, b[..., None] if is_vector else b, left), *lu_factor(a)
+    factors = saved_factors(a) if solve_factors_transpose() else lu_factor(a)
+    return solve(a, b[..., None] if is_vector else b, left), *factors
 
 
 def solve_triangular(
