@@ -25,6 +25,7 @@ import psutil
 
 from gradcheck.discover import Found, Source, search
 from gradcheck.errors import UsageError
+from gradcheck.layers.versions import is_own, own_failure
 from gradcheck.report import Report
 
 T = TypeVar("T")
@@ -64,6 +65,7 @@ def isolate(scratch: str) -> None:
         os.dup2(nowhere, descriptor)
     sys.stdout = sys.stderr = open(nowhere, "w", encoding="utf-8", errors="replace")  # noqa: SIM115
     sys.dont_write_bytecode = True
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or each takes 75% of a GPU
     tempfile.tempdir = scratch  # the parent clears it, since a worker runs no exit handlers
     crash_log = os.open(Path(scratch, CRASH_LOG), os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     faulthandler.enable(crash_log, all_threads=False)
@@ -118,7 +120,8 @@ def guarded(timeout: float, function: Callable[..., T], *arguments: Any) -> T:
     except BaseException as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         cause = traceback.format_exception_only(error)[-1].strip()
-        raise Lost(f"the worker stopped at {frame.filename}:{frame.lineno} on {cause}") from None
+        cause = f"the worker stopped at {frame.filename}:{frame.lineno} on {cause}"
+        raise (own_failure(cause) if is_own(error) else Lost(cause)) from None
     finally:
         if sys.platform != "win32":
             signal.setitimer(signal.ITIMER_REAL, 0)
