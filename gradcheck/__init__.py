@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gradcheck.model.spec import Call as Call
     from gradcheck.model.spec import Spec as Spec
     from gradcheck.model.spec import Tensors as Tensors
+    from gradcheck.recording.block import record as record
     from gradcheck.report import GradientError as GradientError
     from gradcheck.report import Report as Report
     from gradcheck.saving import save_test as save_test
@@ -43,6 +44,7 @@ _HOMES = {
     "numeric_gradient": "api",
     "one_hot": "model.declarations",
     "positive_definite": "model.declarations",
+    "record": "recording.block",
     "replay": "api",
     "save_test": "saving",
     "simplex": "model.declarations",

@@ -54,7 +54,12 @@ def audit(
     seed, budget = _whole(seed, defaults.seed), _whole(max_examples, defaults.max_examples)
     with _Boundary():
         spec = _as_spec(forward, backward, options)
-        return _passed(audit_spec(spec, seed=seed, max_examples=budget))
+        report = audit_spec(spec, seed=seed, max_examples=budget)
+        if report.counterexample:
+            from gradcheck.blame import with_culprits  # `check` has no need of it
+
+            report = with_culprits(spec, report)
+        return _passed(report)
 
 
 def check(

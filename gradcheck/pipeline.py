@@ -52,10 +52,12 @@ def audit_spec(
     def audit(problems: list[Problem]) -> Report:
         scope, reports = _scope(spec, problems), {}
         for problem in problems:
-            stored = [example for example in replay if _home(example, problems) is problem]
+            stored = [example for example in replay if home_of(example, problems) is problem]
             reports[problem.mode] = audit_problem(
                 problem, seed, max_examples, stored, screen, scope, tell
             )
+            if spec.calls and reports[problem.mode].verdict == "wrong":
+                break  # further calls would only show it again
         return scope.applied(over_modes(reports))
 
     return _report(spec, seed, audit)
@@ -81,7 +83,7 @@ def replay_spec(spec: Spec, example: Example) -> Report:
     from gradcheck.engine.stored import replay_problem  # `check` has no need of Hypothesis
 
     def replay(problems: list[Problem]) -> Report:
-        if (problem := _home(example, problems)) is None:
+        if (problem := home_of(example, problems)) is None:
             raise Unjudgeable("the layer no longer has the mode of the stored example")
         return replay_problem(problem, example)
 
@@ -137,12 +139,12 @@ def _scope(spec: Spec, problems: list[Problem]) -> Scope:
     return Scope(
         Coverage(problems[0].sources, is_backward),
         rule=written if is_trusted else None,
-        is_guessed=not spec.inputs or not all(declared),
+        is_guessed=not spec.calls and not (spec.inputs and all(declared)),
         says_gradient=lambda name: name.partition("[")[0].rpartition(".")[2] in names.GRADIENT_WORD,
     )
 
 
-def _home(example: Example, problems: list[Problem]) -> Problem | None:
+def home_of(example: Example, problems: list[Problem]) -> Problem | None:
     """The problem of a stored example. One from before the layer had modes goes to the first."""
     homes = (p for p in problems if example.mode in (str(p.mode), ""))
     return next(homes, None)

@@ -1,7 +1,6 @@
 """Keeping a failure as a standalone test, which replays it from concrete arrays."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from itertools import count
@@ -36,8 +35,14 @@ def save_in(folder: Path, report: Report, source: Source) -> Path:
     if report.counterexample is None:
         raise UsageError(f"The report on {report.name} has no failing input to save.")
     target = target_of(source, folder)
-    name = re.sub(r"\W+", "_", f"{source.label}_{source.attribute}", flags=re.ASCII).lower()
-    content = testcase.render(report, report.counterexample, target, name)
+    name = testcase.identifier(f"{source.label}_{source.attribute}")
+    return write_test(
+        folder, name, testcase.render(report, report.counterexample, name, replay_saved, target)
+    )
+
+
+def write_test(folder: Path, name: str, content: str) -> Path:
+    """Under a name that no other file has."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         path = next(p for p in _paths(folder, name) if not p.exists() or _holds(p, content))

@@ -12,6 +12,7 @@ from gradcheck.errors import UsageError
 
 # Kept here, so that --help imports neither the commands nor NumPy.
 COMMANDS = {
+    "run": "Run a program, and audit each hand-written gradient that it uses.",
     "audit": "Search for inputs at which a backward pass is wrong.",
     "gate": "Fail if any layer is worse than in gradcheck-baseline.json.",
     "verify": "Check the reference networks against mpmath.",
@@ -44,6 +45,7 @@ class LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         # Read when NumPy loads. Arrays here are small, and the cores go to workers instead.
+        ctx.meta.setdefault("environment", dict(os.environ))  # as `run` passes it on
         for library in ("OMP", "OPENBLAS", "MKL"):
             os.environ.setdefault(f"{library}_NUM_THREADS", "1")
         command: click.Command = import_module(f"{__name__}.{cmd_name}").command

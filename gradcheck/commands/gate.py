@@ -9,9 +9,10 @@ import click
 
 from gradcheck.commands.destinations import writable, writing
 from gradcheck.commands.output import open_ended_progress, publish
-from gradcheck.commands.planning import planned
+from gradcheck.commands.planning import hand_written_option, planned, targets_argument
 from gradcheck.errors import UsageError
 from gradcheck.gate import baseline, gating
+from gradcheck.gate.baseline import Baseline
 from gradcheck.gate.observing import Observations, observe
 from gradcheck.report.results import Run
 from gradcheck.report.values import counted
@@ -19,7 +20,9 @@ from gradcheck.runner.audits import Plan
 
 
 @click.command("gate")
+@targets_argument
 @planned
+@hand_written_option
 @click.option("--update", is_flag=True, help="Record this run in the baseline.")
 @click.option(
     "--baseline",
@@ -36,17 +39,27 @@ def command(plan: Plan, format: str, reports: Sequence[Path], update: bool, path
     inconclusive or less accurate, or less evidence than before. Faults that the baseline holds do
     not fail it.
     """
+    known = read_baseline(path, update, reports)
+    publish(concluded(observed(known, update, plan), known, plan, path, update), format, reports)
+
+
+def read_baseline(path: Path, update: bool, reports: Sequence[Path]) -> Baseline:
     if any(report.resolve() == path.resolve() for report in reports):
         raise UsageError(f"--report would overwrite the baseline, {path}. Choose another name.")
-    known = baseline.read_if_any(writable(path)) if update else baseline.read(path)
+    return baseline.read_if_any(writable(path)) if update else baseline.read(path)
+
+
+def observed(known: Baseline, update: bool, plan: Plan) -> Observations:
     with open_ended_progress("gating") as show:
-        seen = observe(plan, known, update, show)
+        return observe(plan, known, update, show)
+
+
+def concluded(seen: Observations, known: Baseline, plan: Plan, path: Path, update: bool) -> Run:
+    """The run against the baseline, which is written with `update`."""
     run = gating.judge(seen, known, plan, path.parent.resolve())
     if update:
-        run = _recorded(run, seen, path)
-    else:
-        run = _noting(run, *gating.reservations(seen, known), gating.conclusion(run))
-    publish(run, format, reports)
+        return _recorded(run, seen, path)
+    return _noting(run, *gating.reservations(seen, known), gating.conclusion(run))
 
 
 def _recorded(judged: Run, seen: Observations, path: Path) -> Run:

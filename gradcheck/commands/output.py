@@ -58,6 +58,7 @@ def publish(run: Run, format: str, files: Sequence[Path] = ()) -> NoReturn:
 
     An output that fails costs none of the others.
     """
+    run = run.folded()
     outputs = [partial(write, path, _render(run, SUFFIXES[path.suffix])) for path in files]
     if format == "github" and (job_summary := os.environ.get("GITHUB_STEP_SUMMARY")):
         outputs.append(partial(write, Path(job_summary), _render(run, "markdown"), mode="a"))

@@ -1,4 +1,4 @@
-"""The arguments that `audit` and `gate` share, and the Plan that they add up to."""
+"""The arguments that `audit`, `gate` and `run` share, and the Plan that they add up to."""
 
 import functools
 import math
@@ -6,6 +6,7 @@ import os
 import re
 import signal
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,6 @@ def _reports(context: click.Context, option: click.Parameter, paths: list[Path])
 
 
 OPTIONS = (
-    click.argument("targets", metavar="[TARGET]...", nargs=-1),
     seed_option,
     max_examples_option,
     click.option(
@@ -108,6 +108,14 @@ OPTIONS = (
 )
 
 
+targets_argument = click.argument("targets", metavar="[TARGET]...", nargs=-1)
+hand_written_option = click.option(
+    "--hand-written",
+    is_flag=True,
+    help="Leave out torch modules, whose gradients autograd works out.",
+)
+
+
 def planned(command: Callable[..., None]) -> Callable[..., None]:
     """Add the shared options. `command` gets a Plan first, and `format` and `reports` by name."""
 
@@ -122,10 +130,13 @@ def planned(command: Callable[..., None]) -> Callable[..., None]:
         timeout: float,
         memory: int,
         shard: tuple[int, int],
+        hand_written: bool = False,
         **others: Any,
     ) -> None:
         config = load_config(Path.cwd()).asking(order, jvp)
-        if not (targets := targets or config.targets):
+        config = replace(config, hand_written=config.hand_written or hand_written)
+        is_program = "is_module" in others
+        if not (is_program or (targets := targets or config.targets)):
             raise UsageError(
                 "There is no target. Give a file, folder or module, "
                 'or set targets = ["..."] under [tool.gradcheck] in pyproject.toml.'

@@ -30,6 +30,7 @@ class Config:
     options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by option, by layer
     waivers: Mapping[str, str] = field(default_factory=dict)
     further: Further = field(default_factory=Further)  # for every layer that has them
+    hand_written: bool = False  # whether to leave out the layers that have no gradient of their own
 
     def excludes(self, item: Source | str) -> bool:
         """Whether to leave out a module, before it is imported, or a layer by its name."""
@@ -94,7 +95,9 @@ def load_config(start: Path) -> Config:
 
 
 def _parse(settings: Any, folder: Path) -> Config:
-    settings = _table(settings, "tool.gradcheck", ("targets", "exclude", "layers", "order", "jvp"))
+    settings = _table(
+        settings, "tool.gradcheck", ("targets", "exclude", "layers", "order", "jvp", "hand_written")
+    )
     layers = {
         name: _layer_settings(entry, f'tool.gradcheck.layers."{name}"')
         for name, entry in _table(settings.get("layers", {}), "tool.gradcheck.layers").items()
@@ -106,6 +109,7 @@ def _parse(settings: Any, folder: Path) -> Config:
         {key: _column(layers, key) for key in SPEC_OPTIONS},
         _column(layers, "waive"),
         _further(settings, "tool.gradcheck"),
+        _flag(settings, "hand_written", "tool.gradcheck"),
     )
 
 
@@ -114,12 +118,16 @@ def _column(layers: Mapping[str, Mapping[str, Any]], key: str) -> dict[str, Any]
 
 
 def _further(settings: Mapping[str, Any], where: str) -> Further:
-    order, jvp = settings.get("order", 1), settings.get("jvp", False)
+    order = settings.get("order", 1)
     if type(order) is not int or order not in (1, 2):
         raise UsageError(f"order in [{where}] is {order!r}. Give 1 or 2.")
-    if type(jvp) is not bool:
-        raise UsageError(f"jvp in [{where}] is {jvp!r}. Give true or false.")
-    return Further(order, jvp)
+    return Further(order, _flag(settings, "jvp", where))
+
+
+def _flag(settings: Mapping[str, Any], key: str, where: str) -> bool:
+    if type(value := settings.get(key, False)) is not bool:
+        raise UsageError(f"{key} in [{where}] is {value!r}. Give true or false.")
+    return value
 
 
 def _layer_settings(entry: Any, where: str) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from gradcheck.discover.sources import Source
 from gradcheck.discover.unpaired import unpaired
 from gradcheck.errors import UsageError
 from gradcheck.layers import names
-from gradcheck.layers.detect import is_framework_layer
+from gradcheck.layers.detect import is_framework_layer, maker_of
 from gradcheck.layers.numpy.code import is_abstract, of_object
 from gradcheck.model.spec import Spec
 from gradcheck.model.trees import children
@@ -27,6 +27,13 @@ from gradcheck.report import Report
 class Found:
     name: str  # "dotted.module:Name"
     spec: Spec
+    notes: tuple[str, ...] = ()  # on what the Spec leaves out
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether it is a torch module, which has no gradient of its own."""
+        forward = self.spec.forward
+        return maker_of(forward) == "torch" and hasattr(forward, "parameters")
 
 
 class Contents(NamedTuple):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from gradcheck.layers.names import snake
+from gradcheck.layers.names import DERIVATIVE_FLAG, GRADIENT, LOSS, snake
 from gradcheck.layers.numpy.code import has_derivative_flag, loss_position
 from gradcheck.layers.numpy.conventions import forward_spellings
 from gradcheck.layers.signature import Method
@@ -32,5 +32,12 @@ def pairs(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Function, Functio
 
 def _stands_alone(name: str, method: Method) -> bool:
     """One that returns a loss and its gradients, unless it is the training that uses them."""
-    is_joint = loss_position(method) is not None and not TRAINING_LOOP.search(name.lower())
-    return bool(method.required) and (is_joint or has_derivative_flag(method))
+    # Its source is parsed only if it has a variable or an attribute that could be the loss.
+    code = getattr(inspect.unwrap(method.function), "__code__", None)
+    words = (*code.co_varnames, *code.co_cellvars, *code.co_names) if code else ()
+    has_both = any(w in LOSS for w in words) and any(w in GRADIENT for w in words)
+    is_joint = (
+        has_both and loss_position(method) is not None and not TRAINING_LOOP.search(name.lower())
+    )
+    has_flag = any(w in DERIVATIVE_FLAG for w in words) and has_derivative_flag(method)
+    return (is_joint or has_flag) and bool(method.required)

@@ -26,7 +26,7 @@ MAKES_LAYER = DECLARES | {"custom_vjp", "custom_jvp", "custom_op", "triton_op", 
 HIDES_NAMES = frozenset({"exec", "globals"})  # what these define, no source shows
 
 
-def shows_layer(source: Source) -> bool:
+def shows_layer(source: Source, hand_written: bool = False) -> bool:
     """Errs towards yes: a file that does not parse, or a class of unknown descent, may hold one."""
     # Bases are looked up wherever they are installed, and helpers within the project alone.
     module = outline(source.path, (*source.roots, *(Path(entry) for entry in sys.path if entry)))
@@ -36,9 +36,9 @@ def shows_layer(source: Source) -> bool:
     classes = (node for node in ast.walk(module.tree) if isinstance(node, ast.ClassDef))
     return (
         _has_backward_function(module)
-        or any(_is_layer_class(Definition(module, node)) for node in classes)
+        or any(_is_layer_class(Definition(module, node), hand_written) for node in classes)
         or _makes_layer(local, source.module.partition(".")[0])
-        or _holds_torch_module(module)
+        or (not hand_written and _holds_torch_module(module))
     )
 
 
@@ -93,7 +93,7 @@ def _is_own_backward(node: ast.stmt, is_training: bool = False) -> bool:
     return False
 
 
-def _is_layer_class(kind: Definition) -> bool:
+def _is_layer_class(kind: Definition, hand_written: bool = False) -> bool:
     line = list(_ancestry(kind, set()))
     if None in line:
         return True
@@ -104,7 +104,7 @@ def _is_layer_class(kind: Definition) -> bool:
             is_forward and _is_own_backward(member)
         ):
             return True
-        if name == "forward" and _is_from_torch(line):
+        if name == "forward" and not hand_written and _is_from_torch(line):
             return True
     # A class may be a mere namespace for functions.
     static = [m for m in members if "staticmethod" in _words(getattr(m, "decorator_list", []))]

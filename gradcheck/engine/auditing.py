@@ -22,6 +22,7 @@ from gradcheck.model.problem import Problem
 from gradcheck.oracle.differences import Differences
 from gradcheck.oracle.screen import Screen
 from gradcheck.report import Report
+from gradcheck.search.axes import Axes
 from gradcheck.search.building import BEYOND, Builder
 from gradcheck.search.drawing import sample, simplest
 from gradcheck.search.explicit import explicit_recipes, shape_pool
@@ -31,6 +32,8 @@ from gradcheck.strategies.recipes import Recipe, recipes
 
 MOST_OPTIONS = 200  # settings of the hyperparameters
 AFTER_A_FAULT = 40  # examples in which a small fault is searched past
+FEWEST_FOR_A_CALL = 30  # examples, however many real calls share the budget
+REAL_ELEMENTS = 20_000  # in all the examples of one real call
 ATTEMPTS = 4  # times the budget, when examples fall outside the forward's domain
 UNSCREENED = 12  # one small example in this many goes straight to mpmath
 COSTLY_ELEMENTS = 2000  # once mpmath has had to judge more, later examples are kept smaller
@@ -47,6 +50,7 @@ def audit_problem(
     on_fault: Callable[[Report], object] = bool,
 ) -> Report:
     """Judge the stored examples, then the explicit recipes, then those that Hypothesis draws."""
+    max_examples = _budget(problem, max_examples)
     search = _Search(problem, max_examples, screen, scope, on_fault)
     judge, builder, tally = search.judge, search.builder, search.tally
     for stored in replay:
@@ -59,6 +63,8 @@ def audit_problem(
     ):
         return tally.explained()
 
+    for real in problem.real_examples:
+        search.add(judge(real, screen, coverage=scope.watcher))
     explicit = explicit_recipes(builder, options, seed)
     settings = st.sampled_from(options) if builder.strategies else None
     strategy = recipes(builder.axes.free, builder.census.arrays, settings, shape_pool(builder))
@@ -81,6 +87,18 @@ def audit_problem(
     examples = _built(builder, explicit, lambda: sample(strategy, WITNESSES // 2, seed))
     witnesses = Witnesses(judge, builder, options, examples, tally.fault)
     return replace(explain(tally.report(), judge, [smallest, tally.fault], witnesses), shrunk=True)
+
+
+def _budget(problem: Problem, whole: int) -> int:
+    """A real call gets its share, and less if its arrays are large and cannot be cut."""
+    if not problem.real_examples:
+        return whole
+    axes = Axes(problem)
+    least = axes.elements(axes.resolve({}, problem.inputs, exact=True)) or elements(
+        problem.real_examples[0]
+    )
+    affordable = max(REAL_ELEMENTS // max(least, 1), 2)
+    return min(max(round(whole * problem.share), FEWEST_FOR_A_CALL), whole, affordable)
 
 
 class _Search:
@@ -117,7 +135,10 @@ class _Search:
             return is_same
         if self.is_over:
             return False
-        judgement = self._judged(recipe)
+        return self.add(self._judged(recipe))
+
+    def add(self, judgement: Judgement) -> bool | None:
+        """Whether it ends the search. None if it lies outside the domain."""
         self.tally.add(judgement)
         self.scope.add(judgement)
         if judgement.verdict == "pass":

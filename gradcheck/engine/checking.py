@@ -5,20 +5,17 @@ from dataclasses import replace
 
 from gradcheck.engine.scope import Scope
 from gradcheck.engine.tally import Tally
-from gradcheck.errors import UsageError
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.sequences import UseFault
 from gradcheck.judge.uses import cause_of_mismatch, judgement_of, root_cause, use_fault
-from gradcheck.model import running
-from gradcheck.model.declarations import is_generated
 from gradcheck.model.example import Example
 from gradcheck.model.layer import Array
 from gradcheck.model.problem import Derivative, Problem
 from gradcheck.model.training import Loss, Step, Trial, Use
 from gradcheck.model.vectors import signed
 from gradcheck.report import Report
-from gradcheck.search.axes import Axes
-from gradcheck.search.limits import AFFORDABLE, CHEAP, elements, refuse_if_too_large
+from gradcheck.search.given import given_example
+from gradcheck.search.limits import AFFORDABLE, CHEAP, elements
 
 MOVED = "The fault is at a point near yours, since yours lies on a kink or could hide a fault."
 
@@ -61,32 +58,6 @@ def _use_fault(tally: Tally, first: Judgement) -> UseFault | None:
         uses += [Use((once,), Trial.FILLED)] * contract.allocates
     fault = next(filter(None, (use_fault(problem, use) for use in uses)), None)
     return fault and root_cause(problem, fault)
-
-
-def given_example(problem: Problem, dy: Sequence[Array], seed: int) -> Example:
-    for name, value in problem.inputs.items():
-        if is_generated(value):
-            raise UsageError(
-                f"The input {name} is declared or inferred, not given. Pass a concrete value for "
-                "it in inputs, or call audit, which generates inputs."
-            )
-    if problem.sizes:
-        Axes(problem)  # refuses them, as given arrays have no named axes
-    refuse_if_too_large(elements(Example(problem.inputs)))
-    running.seed_generators(seed)
-    parameters = {
-        k: v for k, v in problem.layer.parameters(problem.inputs).items() if k not in problem.inputs
-    }
-    arrays = {name: problem.inputs[name] for name in problem.wrt} | dict(zip(["dy"], dy))
-    layouts = {name: running.layout_of(array) for name, array in arrays.items()}
-    return Example(
-        {**problem.inputs, **parameters},
-        tuple(dy),
-        tuple(parameters),
-        {name: layout for name, layout in layouts.items() if layout},
-        mode=str(problem.mode),
-        seed=seed,
-    )
 
 
 def _is_moved(neighbour: Example, given: Example) -> bool:

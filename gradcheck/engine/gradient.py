@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gradcheck.engine.checking import given_example
 from gradcheck.errors import UsageError
 from gradcheck.judge.judge import FREE
 from gradcheck.judge.native import Stopped, run_forward
@@ -19,6 +18,7 @@ from gradcheck.oracle.point import Point
 from gradcheck.oracle.richardson import Richardson
 from gradcheck.oracle.slope import NO_CLAIM
 from gradcheck.precise import Leak, Patcher
+from gradcheck.search.given import given_example
 
 MAX_ENTRIES = 10_000  # the cost grows with the square of this
 

@@ -1,6 +1,7 @@
 """What the passing examples of a layer covered in all its modes, and if that earns a pass."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -148,5 +149,5 @@ def _rank(declared: Floats) -> str:
 
 def _domain(declared: Floats) -> str:
     if isinstance(declared, Structured):
-        return f"({type(declared).__name__.lower()})"
+        return f"({' '.join(re.findall('[A-Z][a-z]+', type(declared).__name__)).lower()})"
     return "in [{:.10g}, {:.10g}]".format(*declared.span)

@@ -99,6 +99,7 @@ class Tally:
             judged_by=dict(self.judged_by),
             set_aside_for={str(why): count for why, count in self.set_aside_for.items()},
             notes=(*notes, *gaps.notes, *self.remarks),
+            path=self.judge.problem.path,
         )
         if fault := self.fault:
             return replace(

@@ -11,7 +11,7 @@ from gradcheck.gate.changes import Observed
 from gradcheck.gate.entries import Entry
 from gradcheck.gate.observing import Observations
 from gradcheck.model.codec import encode_example
-from gradcheck.report.results import Result, Run
+from gradcheck.report.results import PROGRAM, Result, Run
 from gradcheck.report.values import counted
 from gradcheck.runner.audits import Plan
 
@@ -19,7 +19,9 @@ from gradcheck.runner.audits import Plan
 def judge(seen: Observations, baseline: Baseline, plan: Plan, folder: Path) -> Run:
     """The run with each result weighed against the baseline, and with the layers that are gone."""
     run = seen.run
-    covered = {name for target in plan.targets for name in _covered(baseline, target, folder)}
+    targets = plan.targets if plan.recorded is None else ()
+    covered = {name for target in targets for name in _covered(baseline, target, folder)}
+    covered |= baseline.keys() if plan.recorded is not None else set()
     gone = [
         changes.vanished(name, baseline[name].file and str(folder / baseline[name].file))
         for name in sorted(covered.difference(seen.layers))
@@ -106,7 +108,7 @@ def _covered(baseline: Baseline, target: str, folder: Path) -> set[str]:
 
 
 def _was_looked_for(name: str, run: Run) -> bool:
-    return not (run.interrupted or name in run.errors or name.partition(":")[0] in run.errors)
+    return not (run.interrupted or run.errors.keys() & {name, name.partition(":")[0], PROGRAM})
 
 
 def _entry(now: Observed, change: str, file: str, old: Entry | None) -> Entry:

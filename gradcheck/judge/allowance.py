@@ -10,7 +10,7 @@ formula is right, which decides k and the name of the fault.
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from gradcheck.judge.comparison import Comparison
@@ -35,7 +35,7 @@ def within_allowance(comparison: Comparison) -> Finding | None:
         noises = noise(comparison, precision.agreement, inside=True)
         if exactly is not None and not oracle.formula.narrowing:
             noises = itertools.chain(
-                [_half_its_digits(comparison)], cancellation(comparison, k), noises
+                [_half_its_digits(comparison)], _cancelling(comparison, k), noises
             )
         allowed = _allowance(comparison, k + rtol, terms(comparison, k + rtol), noises)
     if allowed is None:
@@ -86,6 +86,18 @@ def _half_its_digits(comparison: Comparison) -> float:
     if _is_zero(comparison):
         size += max(map(norm, oracle.point.dy)) * oracle.point.magnitude * comparison.length
     return size * math.pow(oracle.precision.epsilon, tolerances.DIGITS_KEPT)
+
+
+def _cancelling(comparison: Comparison, k: float) -> Iterator[float]:
+    """What the terms that cancel may leave behind.
+
+    A better formula might avoid them, as a series does near a removable pole. So they excuse no
+    large error, unless they cancel to nothing and there is no better formula to be had.
+    """
+    is_nothing = abs(comparison.slope.value) <= comparison.slope.error
+    most = tolerances.NEGLIGIBLE * comparison.scale + k * comparison.output_scale
+    if is_nothing or comparison.excess <= most:
+        yield from cancellation(comparison, k)
 
 
 def _is_zero(comparison: Comparison) -> bool:

@@ -54,11 +54,16 @@ class Code:
     loss_position: int | None = None  # in what the forward returns, if gradients stand beside it
     setup: tuple[Method, ...] = ()  # to call between the constructor and the forward
     follow_up: Method | None = None  # to call after the backward, for the parameters' gradients
+    resets_first: bool = False  # whether an instance needs its own methods to clear old steps
+    upkeep: frozenset[str] | None = None  # the only other methods to call, if those are known
     own_rate: float | None = None  # of an update whose learning rate is not ours to set
 
     @property
     def kind(self) -> type:
         return self.owner if isinstance(self.owner, type) else type(self.owner)
+
+    def may_call(self, method: Method) -> bool:
+        return self.upkeep is None or method.name in self.upkeep
 
     @functools.cached_property
     def builders(self) -> tuple[Method, ...]:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from gradcheck.model.dims import Size
+from gradcheck.model.example import Example
 from gradcheck.model.layer import Inputs, Layer
 
 
@@ -60,3 +61,6 @@ class Problem:
         Any, ...
     ] = ()  # the user's functions and classes, whose numbers guide the search
     gaps: Gaps = Gaps()
+    real_examples: tuple[Example, ...] = ()  # to judge before any that are made
+    path: str = ""  # where the layer stands in its model
+    share: float = 1.0  # of an audit's budget

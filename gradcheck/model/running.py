@@ -21,6 +21,19 @@ LAYER_FAILURES = (Exception, SystemExit)  # a layer's exit(0) must not end a run
 _REMARKS: ContextVar[dict[str, None] | None] = ContextVar("remarks", default=None)
 
 
+IS_CHECKING = ContextVar("is_checking", default=False)  # such calls are not the user's program's
+
+
+@contextmanager
+def as_the_program() -> Iterator[None]:
+    """Let a recording see the calls within, though a check makes them."""
+    token = IS_CHECKING.set(False)
+    try:
+        yield
+    finally:
+        IS_CHECKING.reset(token)
+
+
 def remark(text: str) -> None:
     """Say, from within a layer's run, what that run leaves out. The report will list it."""
     if (made := _REMARKS.get()) is not None:
@@ -42,10 +55,12 @@ def remarks() -> Iterator[Collection[str]]:
 def preserved_state() -> Iterator[None]:
     """Silence the warnings that extreme inputs cause, and put the global generators back."""
     numpy_state, python_state = np.random.get_state(), random.getstate()
+    token = IS_CHECKING.set(True)
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             yield
     finally:
+        IS_CHECKING.reset(token)
         np.random.set_state(numpy_state)
         random.setstate(python_state)
 

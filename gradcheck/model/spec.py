@@ -34,6 +34,7 @@ class Call:
     # For NumPy: what each parameter of the backward was given, and the methods called after it.
     takes: Mapping[str, str] = field(default_factory=dict)  # "dy", "output", "cache" or an input
     then: Sequence[str] = ()
+    cost: Callable[..., Any] | None = None  # that the backward worked out from the output
     path: str = ""  # where the layer stands in its model
     made_up: Sequence[str] = ()  # the arrays of which only the shape and the dtype are real
 

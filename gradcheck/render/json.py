@@ -38,6 +38,11 @@ def _result(result: Result) -> dict[str, Any]:
         "sensitivity": finite(report.sensitivity),
         "reason": report.reason,
         "location": report.location,
+        "path": report.path,
+        "culprits": [
+            {"name": c.name, "path": c.path, "location": c.location} for c in report.culprits
+        ],
+        "dependents": list(result.dependents),
         "outcome": result.outcome,
         "change": result.change,
         "remark": result.remark,

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from gradcheck.report import WORST_FIRST, text
-from gradcheck.report.results import NO_LAYER, NOT_SEARCHED, Result, Run
+from gradcheck.report.results import NO_LAYER, NOT_SEARCHED, PROGRAM, Result, Run
 from gradcheck.report.values import counted, one_line, relative
 
 COLUMNS = ("verdict", "error", "detects", "examples", "method", "layer")
@@ -29,6 +29,7 @@ def context(result: Result) -> list[text.Row]:
     replay = result.replay if result.report.verdict != "pass" else ""
     rows = [
         text.Row(result.change or "excused", [one_line(result.remark)]),
+        text.Row("fail through it", [one_line(name) for name in result.dependents]),
         text.Row("replay", [one_line(replay)], is_command=True),
     ]
     return [row for row in rows if any(row.items)]
@@ -58,10 +59,11 @@ def tally(run: Run) -> str:
     counts = [
         (kinds["pass"], f"passed{_assurance(run)}"),
         *((kinds[kind], kind) for kind in (*WORST_FIRST[:-1], "excused")),
-        (len(run.errors), "not loaded"),
+        (len(run.errors.keys() - {PROGRAM}), "not loaded"),
+        (PROGRAM in run.errors, "program failed"),
         (run.elsewhere, "in other shards"),
     ]
-    parts = [f"{count} {what}" for count, what in counts if count] or ["0 layers"]
+    parts = [f"{count:d} {what}" for count, what in counts if count] or ["0 layers"]
     line = ", ".join(parts if run.seconds is None else [*parts, f"in {run.seconds:.1f} s"])
     return f"Interrupted after {line}" if run.interrupted else line
 

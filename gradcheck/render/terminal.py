@@ -8,7 +8,7 @@ import click
 
 from gradcheck.render import summary
 from gradcheck.report import text
-from gradcheck.report.results import Outcome, Result, Run
+from gradcheck.report.results import PROGRAM, Outcome, Result, Run
 from gradcheck.report.values import one_line
 
 COLOURS: dict[Outcome, str] = {
@@ -27,7 +27,7 @@ def render(run: Run) -> str:
     blocks = [
         *map(_details, detailed),
         *(_asides(result) for result in results if not (alone or summary.needs_attention(result))),
-        *(_error(message) for message in run.errors.values()),
+        *(_error(name, message) for name, message in run.errors.items()),
         "" if alone else _table(results),
         "\n".join(line for note in summary.notes(run) for line in text.wrapped(note)),
         "\n".join(text.packed(re.split("(?<=,) ", summary.tally(run)), gap=" ")),
@@ -47,8 +47,9 @@ def _asides(result: Result) -> str:
     return "\n".join([f"NOTE  {one_line(result.report.name)}", *lines]) if lines else ""
 
 
-def _error(message: str) -> str:
-    return "\n".join([_painted("NOT LOADED", "failed"), *text.wrapped(message, "  ")])
+def _error(name: str, message: str) -> str:
+    title = "PROGRAM FAILED" if name == PROGRAM else "NOT LOADED"
+    return "\n".join([_painted(title, "failed"), *text.wrapped(message, "  ")])
 
 
 def _table(results: Sequence[Result]) -> str:

@@ -48,6 +48,9 @@ class Report:
     sensitivity: float | None = None  # the smallest relative error that would have been seen
     reason: str = ""  # one sentence on any verdict but `pass`: "dx is off by 41%"
     location: str = ""  # "path/to/layers.py:41"
+    path: str = ""  # where a recorded layer stands in its model: "blocks.0.act"
+    culprits: tuple["Report", ...] = ()  # the innermost faulty layers that this one runs
+    has_own_fault: bool = True  # False if it passes with those cut out
     counterexample: Example | None = None
     mismatch: Mismatch | None = None
     diagnosis: Diagnosis = Diagnosis()

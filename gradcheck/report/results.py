@@ -11,6 +11,7 @@ Outcome: TypeAlias = Literal["failed", "undecided", "excused", "passed"]
 
 OUTCOMES: tuple[Outcome, ...] = ("failed", "undecided", "excused", "passed")
 
+PROGRAM = "the program"  # the key of its failure among the errors of a run
 # Why a file or a folder was passed over.
 NO_LAYER = "its source shows no layer"
 NOT_SEARCHED = "it is not searched by default"
@@ -26,6 +27,8 @@ class Result:
     remark: str = ""  # why the outcome is not what the verdict alone would give
     replay: str = ""  # the command that shows it again
     seconds: float = 0.0
+    dependents: Sequence[str] = ()  # the layers that fail only because they run this one
+    is_automatic: bool = False  # autograd works out its gradient, as for a torch module
     cut_short: str = ""  # what became of its worker, if that gave no final answer
 
     @property
@@ -51,6 +54,26 @@ class Run:
         """The run, after one of its outputs could not be written."""
         return replace(self, unwritten=[*self.unwritten, str(error)])
 
+    def folded(self) -> "Run":
+        """With each layer that fails only through others listed under those, and not by itself."""
+        failed = {
+            r.report.name for r in self.results if r.outcome == "failed" and r.report.has_own_fault
+        }
+        under = {
+            r.report.name: [culprit.name for culprit in r.report.culprits]
+            for r in self.results
+            if not r.report.has_own_fault and {c.name for c in r.report.culprits} <= failed
+        }
+        results = [
+            replace(
+                r,
+                dependents=[*r.dependents, *(k for k, of in under.items() if r.report.name in of)],
+            )
+            for r in self.results
+            if r.report.name not in under
+        ]
+        return replace(self, results=results)
+
     @property
     def worst_first(self) -> list[Result]:
         return sorted(self.results, key=_rank)
@@ -73,7 +96,13 @@ def outcome_of(report: Report) -> Outcome:
     return "passed" if report.verdict == "pass" else "undecided"
 
 
-def _rank(result: Result) -> tuple[int, int, float, str]:
+def _rank(result: Result) -> tuple[int, bool, int, float, str]:
     report = result.report
     size = report.error or 0 if report.verdict in FAULTS else 0
-    return OUTCOMES.index(result.outcome), WORST_FIRST.index(report.verdict), -size, report.name
+    return (
+        OUTCOMES.index(result.outcome),
+        result.is_automatic,
+        WORST_FIRST.index(report.verdict),
+        -size,
+        report.name,
+    )

@@ -58,6 +58,8 @@ def facts(report: "Report") -> list[Row]:
     """All that is known beyond the headline, in reading order."""
     diagnosis = report.diagnosis
     rows = [
+        *map(_culprit, report.culprits),
+        Row("in the model", [report.path if report.counterexample else ""]),
         *_examples(report),
         *_mismatch(report),
         Row("likely slip", [diagnosis.slip]),
@@ -109,6 +111,12 @@ def _headline(report: "Report") -> list[str]:
         return [(title + GAP + sentence).rstrip()]
     titles = [title] if len(title) <= WIDTH else [lead, name]
     return [*titles, *_cut(wrapped(sentence, "  "), 6)]
+
+
+def _culprit(inner: "Report") -> Row:
+    path, line = place(inner)
+    backward = f"{inner.name.rpartition(':')[2]}.backward at {os.path.basename(path)}:{line}"
+    return Row("culprit", [f"module {inner.path}, {backward}" if inner.path else backward])
 
 
 def _examples(report: "Report") -> Iterator[Row]:

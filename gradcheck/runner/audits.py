@@ -29,6 +29,8 @@ NOTHING_FOUND = (
     'layer = Spec(forward, backward, inputs={"x": floats("n")}).'
 )
 
+NOTHING_USED = "The program ran no hand-written backward pass."
+
 Watcher = Callable[[int, int], None]  # told how many layers are done, of how many known so far
 
 
@@ -36,17 +38,21 @@ Watcher = Callable[[int, int], None]  # told how many layers are done, of how ma
 class Plan:
     """What to run, and how."""
 
-    targets: Sequence[str]
+    targets: Sequence[str]  # or the words of a program that is recorded
     config: Config
     seed: int
     max_examples: int
     jobs: int
     limits: Limits
     shard: tuple[int, int] = (1, 1)
+    recorded: Sequence[Source] | None = None  # a program's layers, in place of the targets'
+    parcels: Mapping[Source, bytes] = field(default_factory=dict)  # see `Worker`
 
     @property
     def is_whole(self) -> bool:
         """Whether the targets may be all of the project's layers, as far as one can tell."""
+        if self.recorded is not None:
+            return False
         if self.config.targets:
             return all(
                 any(map(Path(own).is_relative_to, self.targets)) for own in self.config.targets
@@ -70,6 +76,7 @@ class Answers(Generic[T]):
     errors: dict[str, str] = field(default_factory=dict)
     unpaired: dict[str, tuple[Source, Report]] = field(default_factory=dict)
     found: set[str] = field(default_factory=set)  # also the layers that were not run
+    automatic: set[str] = field(default_factory=set)  # those of them with no gradient of their own
     passed_over: dict[str, str] = field(default_factory=dict)
     elsewhere: int = 0
     interrupted: bool = False
@@ -86,7 +93,8 @@ def audit_layers(
     sources |= {name: source for name, (source, _) in answers.unpaired.items()}
     results = [_result(name, answers, plan) for name in sorted(sources)]
     is_complete = not (answers.errors or answers.interrupted)
-    notes = [NOTHING_FOUND] * (is_complete and not (results or answers.elsewhere))
+    nothing = NOTHING_FOUND if plan.recorded is None else NOTHING_USED
+    notes = [nothing] * (is_complete and not (results or answers.elsewhere))
     notes += idle_waivers(plan.config, results, answers.found, is_complete and plan.is_whole)
     errors, elsewhere, interrupted = answers.errors, answers.elsewhere, answers.interrupted
     run = Run(results, errors, notes, elsewhere, interrupted, answers.seconds, answers.passed_over)
@@ -104,15 +112,23 @@ def run_on_layers(
     With `files`, no other module is searched.
     """
 
-    def selected(name: str) -> Task[T] | None:
-        return task_for(name) if plan.takes(name) else None
+    def selected(name: str, is_automatic: bool) -> Task[T] | None:
+        is_wanted = plan.takes(name) and not (is_automatic and plan.config.hand_written)
+        return task_for(name) if is_wanted else None
 
     start, total = time.monotonic(), 0
-    sources, clashes, passed_over = select(plan.targets, plan.config)
+    if plan.recorded is None:
+        sources, clashes, passed_over = select(plan.targets, plan.config)
+    else:
+        sources, clashes, passed_over = (
+            [s for s in plan.recorded if not plan.config.excludes(s)],
+            {},
+            {},
+        )
     sources = [source for source in sources if files is None or source.path in files]
     answers = Answers[T](errors=clashes, passed_over=passed_over)
     try:
-        with closing(run(sources, selected, plan.jobs, plan.limits)) as events:
+        with closing(run(sources, selected, plan.jobs, plan.limits, plan.parcels)) as events:
             for event in events:
                 _note(event, answers, plan)
                 total += event.taken if isinstance(event, Imported) else 0
@@ -128,6 +144,7 @@ def _note(event: Imported | Finished[T], answers: Answers[T], plan: Plan) -> Non
     if isinstance(event, Imported):
         names = {*event.names, *(report.name for report in event.unpaired)} - answers.found
         answers.found |= names
+        answers.automatic |= set(event.automatic)
         answers.elsewhere += sum(
             not (plan.config.excludes(n) or plan.is_in_shard(n)) for n in names
         )
@@ -152,7 +169,9 @@ def _result(name: str, answers: Answers[Report], plan: Plan) -> Result:
         source, report = finished.source, _report(finished, plan.seed)
         cut_short = "" if isinstance(finished.answer, Report) else str(finished.answer)
         result = Result(report, outcome_of(report), seconds=finished.seconds, cut_short=cut_short)
-    result = replace(result, replay=_replay_command(source, plan))
+    result = replace(
+        result, replay=_replay_command(source, plan), is_automatic=name in answers.automatic
+    )
     if report.verdict != "pass" and (waiver := plan.config.waiver(name)):
         return replace(result, outcome="excused", remark=f"waived: {waiver}")
     return result
@@ -171,8 +190,11 @@ def _report(finished: Finished[Report], seed: int) -> Report:
 
 
 def _replay_command(source: Source, plan: Plan) -> str:
-    words = ["gradcheck", "audit", target_of(source, Path.cwd())]
+    is_run = plan.recorded is not None
+    words = (
+        ["gradcheck", "run"] if is_run else ["gradcheck", "audit", target_of(source, Path.cwd())]
+    )
     words += ["--seed", str(plan.seed)] * (plan.seed != 0)
     words += ["--max-examples", str(plan.max_examples)] * (plan.max_examples != 100)
     words += ["--order", "2"] * (plan.config.further.order == 2)
-    return shlex.join(words + ["--jvp"] * plan.config.further.jvp)
+    return shlex.join(words + ["--jvp"] * plan.config.further.jvp + [*plan.targets] * is_run)

@@ -17,6 +17,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from socket import socket
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -31,13 +32,15 @@ from gradcheck.report import Report
 T = TypeVar("T")
 
 CAN_FORK = sys.platform == "linux"  # on macOS, system libraries do not survive a fork
+SPAWN = multiprocessing.get_context("spawn")
 CONTEXT = multiprocessing.get_context("fork" if CAN_FORK else "spawn")
 GRACE = 5  # seconds past its deadline at which a task ends itself, should the parent be killed
 CRASH_LOG = "crash.log"
-INTERIM = "interim.pickle"
 STDLIB = sysconfig.get_path("stdlib")
 
 _layers: dict[str, Found] = {}
+_recorded: dict[Source, list[Found]] = {}  # by the program that ran in this process, or its parent
+_outlet: socket | None = None  # to the parent, for what a task has found so far
 _scratch = Path()  # this worker's folder, whatever users' code does to `tempfile`
 
 
@@ -49,12 +52,13 @@ class Loaded(NamedTuple):
     names: list[str]
     unpaired: list[Report]
     can_fork: bool
+    automatic: list[str]  # those of the names that have no gradient of their own
 
 
-def isolate(scratch: str) -> None:
+def isolate(scratch: str, outlet: socket) -> None:
     """Cut this process off from the terminal, and from its parent's process group."""
-    global _scratch
-    _scratch = Path(scratch)
+    global _scratch, _outlet
+    _scratch, _outlet = Path(scratch), outlet
     if sys.platform != "win32":
         import resource
 
@@ -76,14 +80,32 @@ def load(source: Source) -> Loaded:
     # Constants that a module draws as it loads must be the same in every worker and every run.
     random.seed(0)
     np.random.seed(0)
-    layers, unpaired = search(source)
+    layers, unpaired = (_recorded[source], []) if source in _recorded else search(source)
     _layers.update({found.name: found for found in layers})
     for framework in [name for name in ("torch", "jax") if _layers and name in sys.modules]:
         with suppress(Exception):  # only a head start for the forks: an audit reports the cause
             import_module(f"gradcheck.layers.{framework}")
     gc.freeze()  # a collection in a fork would otherwise copy every page
     # A fork has none of its parent's threads, so a runtime that started some would hang in it.
-    return Loaded(list(_layers), unpaired, CAN_FORK and psutil.Process().num_threads() == 1)
+    can_fork = CAN_FORK and psutil.Process().num_threads() == 1
+    return Loaded(
+        list(_layers), unpaired, can_fork, [k for k, v in _layers.items() if v.is_automatic]
+    )
+
+
+def adopt(source: Source, layers: list[Found]) -> None:
+    """Let the workers that are forked from here find these layers, with nothing to import."""
+    _recorded[source] = layers
+
+
+def has_recorded(source: Source) -> bool:
+    return source in _recorded
+
+
+def unpack(source: Source, parcel: bytes) -> Loaded:
+    """`load`, for recorded layers that reach a new process through a pipe."""
+    adopt(source, pickle.loads(parcel))
+    return load(source)
 
 
 def perform(task: Callable[[Found], T], name: str) -> T:
@@ -93,17 +115,10 @@ def perform(task: Callable[[Found], T], name: str) -> T:
 
 
 def leave_interim(answer: object) -> None:
-    """Leave what a task has found so far where the parent gets it, should the task be lost."""
+    """Send the parent what a task has found so far, should the task be lost."""
+    assert _outlet is not None
     with suppress(OSError):  # the task may still finish
-        draft = _scratch / f"{INTERIM}.draft"
-        draft.write_bytes(pickle.dumps(answer))
-        draft.replace(_scratch / INTERIM)
-
-
-def read_interim(scratch: str) -> Any:
-    """In the parent: what the last task left, or None."""
-    path = Path(scratch, INTERIM)
-    return pickle.loads(path.read_bytes()) if path.exists() else None
+        _outlet.sendall(pickle.dumps(answer))
 
 
 def guarded(timeout: float, function: Callable[..., T], *arguments: Any) -> T:

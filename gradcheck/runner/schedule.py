@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -19,6 +19,7 @@ from gradcheck.runner.worker import Limits, Worker
 T = TypeVar("T")
 
 Task: TypeAlias = Callable[[Found], T]  # runs in a worker, so it and its answer must pickle
+TaskFor: TypeAlias = Callable[[str, bool], Task[T] | None]  # from a name, and if it is automatic
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Imported:
     taken: int = 0  # how many of those will be run
     error: str = ""
     unpaired: Sequence[Report] = ()  # on each backward that has no forward
+    automatic: Sequence[str] = ()  # see `Loaded`
 
 
 @dataclass(frozen=True)
@@ -42,17 +44,28 @@ class Finished(Generic[T]):
 
 
 def run(
-    sources: Sequence[Source], task_for: Callable[[str], Task[T] | None], jobs: int, limits: Limits
+    sources: Sequence[Source],
+    task_for: TaskFor[T],
+    jobs: int,
+    limits: Limits,
+    parcels: Mapping[Source, bytes],
 ) -> Generator[Imported | Finished[T], None, None]:
     """Run a task on each layer that has one. Closing the generator ends every worker."""
-    with closing(_Schedule(task_for, jobs, limits)) as schedule:
+    with closing(_Schedule(task_for, jobs, limits, parcels)) as schedule:
         yield from schedule.events(sources)
 
 
 class _Schedule(Generic[T]):
     """One thread minds each worker. A module's layers queue up for any thread that comes free."""
 
-    def __init__(self, task_for: Callable[[str], Task[T] | None], jobs: int, limits: Limits):
+    def __init__(
+        self,
+        task_for: TaskFor[T],
+        jobs: int,
+        limits: Limits,
+        parcels: Mapping[Source, bytes],
+    ):
+        self._parcels = parcels
         self._task_for, self._jobs, self._limits = task_for, jobs, limits
         self._threads = ThreadPoolExecutor(jobs)
         self._events: SimpleQueue[Imported | Finished[T] | Future[None]] = SimpleQueue()
@@ -79,7 +92,9 @@ class _Schedule(Generic[T]):
 
     def _submit(self, visit: Callable[..., None], source: Source, *arguments: Any) -> None:
         def with_worker() -> None:
-            with closing(Worker(source, self._limits, self._stop)) as worker:
+            with closing(
+                Worker(source, self._limits, self._stop, self._parcels.get(source))
+            ) as worker:
                 visit(source, worker, *arguments)
 
         with self._lock:
@@ -96,8 +111,10 @@ class _Schedule(Generic[T]):
         with self._lock:  # two targets may name one layer
             fresh = [name for name in loaded.names if name not in self._seen]
             self._seen.update(fresh)
-        queue = deque((name, task) for name in fresh if (task := self._task_for(name)))
-        self._events.put(Imported(source, fresh, len(queue), unpaired=loaded.unpaired))
+        fresh.sort(key=loaded.automatic.__contains__)
+        tasks = ((name, self._task_for(name, name in loaded.automatic)) for name in fresh)
+        queue = deque((name, task) for name, task in tasks if task)
+        self._events.put(Imported(source, fresh, len(queue), "", loaded.unpaired, loaded.automatic))
         for _ in range(min(self._jobs, len(queue)) - 1):
             self._submit(self._drain, source, queue)
         self._drain(source, worker, queue)

@@ -18,7 +18,11 @@ def select(targets: Sequence[str], config: Config) -> Selection:
     everything = [source for target in targets for source in modules(target)]
     named = {source for source in everything if source.is_named}
     candidates = [source for source in dict.fromkeys(everything) if not config.excludes(source)]
-    sources = [source for source in candidates if source in named or shows_layer(source)]
+    sources = [
+        source
+        for source in candidates
+        if source in named or shows_layer(source, config.hand_written)
+    ]
     reasons = {source.path: NO_LAYER for source in candidates}
     reasons |= {
         place.path: NOT_SEARCHED

@@ -6,6 +6,7 @@ from dataclasses import replace
 # Loaded once here, and not again in every fork.
 import gradcheck.engine.auditing
 import gradcheck.infer  # noqa: F401
+from gradcheck.blame import with_culprits
 from gradcheck.discover import Config, Found
 from gradcheck.model.codec import decode_example, encode_example
 from gradcheck.model.example import Example
@@ -21,14 +22,8 @@ def audit_layer(
     worst = len(WORST_FIRST)
 
     def for_parent(report: Report) -> Report:
-        failing, passing = report.counterexample, report.diagnosis.nearest_passing
-        return replace(
-            report,
-            name=found.name,
-            notes=(*report.notes, *notes),
-            counterexample=failing and portable(failing),
-            diagnosis=replace(report.diagnosis, nearest_passing=passing and portable(passing)),
-        )
+        named = replace(report, name=found.name, notes=(*report.notes, *notes, *found.notes))
+        return portable_report(named)
 
     def keep(fault: Report) -> None:
         nonlocal worst
@@ -36,8 +31,19 @@ def audit_layer(
             worst = rank
             host.leave_interim(for_parent(fault))
 
-    return for_parent(
-        audit_spec(spec, seed=seed, max_examples=max_examples, replay=replay, on_fault=keep)
+    report = audit_spec(spec, seed=seed, max_examples=max_examples, replay=replay, on_fault=keep)
+    if report.counterexample:
+        host.leave_interim(for_parent(report))
+    return for_parent(with_culprits(spec, report))
+
+
+def portable_report(report: Report) -> Report:
+    failing, passing = report.counterexample, report.diagnosis.nearest_passing
+    return replace(
+        report,
+        culprits=tuple(map(portable_report, report.culprits)),
+        counterexample=failing and portable(failing),
+        diagnosis=replace(report.diagnosis, nearest_passing=passing and portable(passing)),
     )
 
 

@@ -1,8 +1,11 @@
 """The parent's handle on one worker, with the limits that it enforces."""
 
+import io
 import multiprocessing
 import os
+import pickle
 import signal
+import socket
 import sys
 import threading
 import time
@@ -10,7 +13,6 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, wait
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
@@ -50,7 +52,16 @@ def scratch_folder() -> TemporaryDirectory[str]:
 class Worker:
     """Runs tasks on the layers of one module. A process that is lost is replaced when needed."""
 
-    def __init__(self, source: Source, limits: Limits, stop: threading.Event) -> None:
+    def __init__(
+        self, source: Source, limits: Limits, stop: threading.Event, parcel: bytes | None = None
+    ) -> None:
+        self._parcel = parcel  # its layers, if they are recorded and a fork cannot run them
+        self._inlet, self._outlet = (
+            socket.socketpair()
+        )  # for interim answers, which may hold real data
+        self._inlet.setblocking(False)
+        self._interim = bytearray()
+        self._inherited = psutil.Process().memory_info().rss * host.has_recorded(source)
         self._source, self._limits, self._stop = source, limits, stop
         self._pool: pebble.ProcessPool | None = None
         self._scratch = scratch_folder()
@@ -59,17 +70,24 @@ class Worker:
         """Import the module, and name its layers."""
         with _starting:
             self._pool = pebble.ProcessPool(
-                1, initializer=host.isolate, initargs=[self._scratch.name], context=host.CONTEXT
+                1,
+                initializer=host.isolate,
+                initargs=[self._scratch.name, self._outlet],
+                context=host.SPAWN if self._parcel else host.CONTEXT,
             )
             pid = self._pool.schedule(os.getpid).result()
             self._child = next(c for c in multiprocessing.active_children() if c.pid == pid)
             self._process = psutil.Process(pid)
-        loaded: host.Loaded = self._call(host.guarded, host.load, self._source)
+        load = (
+            (host.unpack, self._source, self._parcel) if self._parcel else (host.load, self._source)
+        )
+        loaded: host.Loaded = self._call(host.guarded, *load)
         self._can_fork = loaded.can_fork
         return loaded
 
     def perform(self, task: Callable[[Found], T], name: str) -> T:
-        Path(self._scratch.name, host.INTERIM).unlink(missing_ok=True)
+        self._receive()
+        self._interim.clear()
         if self._pool is None:
             self.start()
         try:
@@ -82,11 +100,23 @@ class Worker:
 
     def interim(self) -> Any:
         """What the last task had found when it was lost, or None."""
-        return host.read_interim(self._scratch.name)
+        self._receive()
+        stream, last = io.BytesIO(self._interim), None
+        with suppress(EOFError, pickle.UnpicklingError):  # the last may be cut short
+            while True:
+                last = pickle.load(stream)
+        return last
+
+    def _receive(self) -> None:
+        with suppress(BlockingIOError):
+            while chunk := self._inlet.recv(2**20):
+                self._interim += chunk
 
     def close(self) -> None:
         self._end_process()
         self._scratch.cleanup()
+        self._inlet.close()
+        self._outlet.close()
 
     def _end_process(self) -> None:
         """End the worker, and every process that it started."""
@@ -108,6 +138,7 @@ class Worker:
         try:
             future = self._pool.schedule(wrapper, (self._limits.timeout, *call))
             while not wait([future], POLL).done:
+                self._receive()
                 self._enforce_limits(deadline)
             return future.result()
         except (pebble.ProcessExpired, RuntimeError) as death:
@@ -129,7 +160,7 @@ class Worker:
             raise Lost(f"timed out after {timeout:g} s. If it is only slow, raise --timeout")
         for process in self._family():
             with suppress(psutil.NoSuchProcess, psutil.AccessDenied, *GARBLED):
-                if process.memory_info().rss > memory * 2**20:
+                if process.memory_info().rss > memory * 2**20 + self._inherited:
                     raise Lost(f"used over {memory} MB of memory. If it must, raise --memory")
 
     def _family(self) -> list[psutil.Process]:

@@ -1,19 +1,20 @@
 """The ways in which a backward may want to be called, likeliest first."""
 
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gradcheck.errors import UsageError
-from gradcheck.infer.inputs.guess import Guess
+from gradcheck.infer.inputs.guess import Given, Guess
 from gradcheck.layers import names
 from gradcheck.layers.binding import Argument, BackwardCall, Kind, Objective
 from gradcheck.layers.numpy import objectives
 from gradcheck.layers.numpy.backward import outputs_of
-from gradcheck.layers.numpy.conventions import convention_of
+from gradcheck.layers.numpy.conventions import convention_of, may_take_upstream
 from gradcheck.layers.numpy.instance import Instance, supplied_role
 from gradcheck.layers.source import returned_names
 from gradcheck.model.flat import flat_outputs
@@ -25,14 +26,14 @@ ARRAY_ROLES = ("data", "state", "target", "weight")
 Choice = tuple[Argument, bool]  # and whether a mismatch under it would be the layer's fault
 
 
-def backward_calls(guess: Guess, run: Instance, cost: Any = None) -> Iterator[BackwardCall]:
-    position = guess.code.loss_position
+def backward_calls(guess: Guess, run: Instance, given: Given) -> Iterator[BackwardCall]:
+    position, cost = guess.code.loss_position, given.cost
     if position is not None:
         if not isinstance(run.result, tuple | list):
             raise UsageError("There is no backward. Pass it after the forward.")
         yield from _with_objectives(BackwardCall(outputs=position), guess, run, cost)
         return
-    meanings = _Meanings(guess, run.result)
+    meanings = _Meanings(guess, run.result, given.call.takes if given.call else {})
     wanted = list(filter(meanings.is_passed, guess.code.backward.parameters))
     for choices in itertools.product(*map(meanings.choices, wanted)):
         arguments = [argument for argument, _ in choices]
@@ -47,8 +48,8 @@ def backward_calls(guess: Guess, run: Instance, cost: Any = None) -> Iterator[Ba
 class _Meanings:
     """What each parameter of the backward may stand for, given what the forward took and gave."""
 
-    def __init__(self, guess: Guess, result: Any) -> None:
-        self.guess, self.result = guess, result
+    def __init__(self, guess: Guess, result: Any, seen: Mapping[str, str]) -> None:
+        self.guess, self.result, self.seen = guess, result, seen
         self.forward, self.backward = guess.code.forward, guess.code.backward
         arrays = [n for n in guess.tree if guess.slots[n].role in ARRAY_ROLES]
         self.inputs = [name for name in arrays if name in self.forward.parameters]
@@ -56,9 +57,7 @@ class _Meanings:
         self.required = [name for name in self.backward.required if not supplied_role(name)]
         self.returned = returned_names(self.forward.function) if type(result) is tuple else ()
         convention = convention_of(self.backward.name)
-        self.chains = (
-            convention.may_take_upstream if convention else "back" in self.backward.name.lower()
-        )
+        self.chains = may_take_upstream(self.backward.name)
         self.stated = dict(zip(self.backward.parameters, convention.takes if convention else ()))
 
     def is_passed(self, name: str) -> bool:
@@ -66,6 +65,7 @@ class _Meanings:
         default = self.backward.parameters[name].default
         if (
             name in self.stated
+            or name in self.seen
             or name in self.backward.required
             or name in self.guess.tree
             or supplied_role(name)
@@ -82,6 +82,8 @@ class _Meanings:
         )
 
     def choices(self, name: str) -> list[Choice]:
+        if name in self.seen:
+            return [(self._as_seen(self.seen[name]), True)]
         if kind := self.stated.get(name):
             return [(self._as_stated(name, kind), True)]
         if name in self.guess.tree:
@@ -96,6 +98,17 @@ class _Meanings:
         if role := supplied_role("lr" if name == "alpha" else name):
             return [(Argument(role), True)]
         return self._renamed(name)
+
+    def _as_seen(self, given: str) -> Argument:
+        """What a real call was given, as `Call.takes` spells it."""
+        if part := re.fullmatch(r"output\[(\d+)]", given):
+            return Argument("result", int(part[1]))
+        named = {"dy": UPSTREAM, "output": OUTPUT, "cache": CACHE}
+        if given not in (*named, *self.guess.tree):
+            raise UsageError(
+                f"takes has {given!r}. Give one of {', '.join([*named, *self.guess.tree])}."
+            )
+        return named.get(given) or Argument("input", given)
 
     def _as_stated(self, name: str, kind: Kind) -> Argument:
         """Where a convention passes several inputs, they come in the forward's order."""

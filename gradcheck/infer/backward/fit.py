@@ -66,7 +66,7 @@ def fit(guess: Guess, given: Given) -> Fit:
     best, failure = None, None
     traces: dict[Any, Traces] = {}  # which do not depend on the cost
     nothing = unclear(guess.code.backward.required)
-    for call in backward_calls(guess, probe.centre, given.cost):
+    for call in backward_calls(guess, probe.centre, given):
         nothing = "the backward returns, stores and applies no gradient"
         try:
             outputs = outputs_of(call, probe.centre)
@@ -127,8 +127,15 @@ def _fits(
             dy,
             right=right,
             misshapen=tuple(shape for n, shape in shapes.items() if shape != probe.values[n].shape),
-            spare=tuple(path for path in pairing.returned if path not in pairs.values()),
+            spare=tuple(
+                p for p in pairing.returned if not _is_among(pairing.value(p), found.values())
+            ),
         )
+
+
+def _is_among(value: Any, gradients: Iterable[Any]) -> bool:
+    """A network may return copies of the gradients that its layers hold."""
+    return any(value is g or (np.any(g) and np.array_equal(value, g)) for g in gradients)
 
 
 def _layer(

@@ -34,7 +34,10 @@ def completed(fit: Fit, given: Given) -> Fit:
 def _extended(fit: Fit) -> Iterator[Code]:
     code = fit.guess.code
     for wanted in (names.PARAMETER_GRADIENTS, names.UPDATE):
-        yield from (replace(code, follow_up=method) for method in methods(code.kind, wanted))
+        yield from (
+            replace(code, follow_up=method)
+            for method in filter(code.may_call, methods(code.kind, wanted))
+        )
     yield from (replace(code, own_rate=rate) for rate in _rates(fit)[:MOST_RATES])
 
 

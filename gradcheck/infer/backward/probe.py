@@ -122,7 +122,9 @@ class Probe:
 
     def _find_parameters(self) -> None:
         """Find the parameters by behaviour: they outlast a forward, and its output needs them."""
-        lasting = self._lasting(replace(self.binding, warm_ups=2))
+        is_in_use = self.guess.code.upkeep is not None
+        lasting = self._lasting(self.binding) if is_in_use else None
+        lasting = lasting or self._lasting(replace(self.binding, warm_ups=2))
         if lasting is None:
             lasting = self._lasting(self.binding) or {}
         self.lasting = {path for paths in lasting for path in paths}

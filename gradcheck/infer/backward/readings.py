@@ -18,6 +18,7 @@ from gradcheck.infer.omissions import Caveats, Gradients, omissions, promoted
 from gradcheck.infer.readings import reading_of
 from gradcheck.layers.binding import Code, Reading
 from gradcheck.layers.detect import as_tensor_pair
+from gradcheck.layers.numpy.instance import resets
 
 # From a backward, these more often mean that it lacks some setup, or was misread.
 SIGNS_OF_MISUSE = (AssertionError, AttributeError, KeyError, NotImplementedError, TypeError)
@@ -25,8 +26,17 @@ SIGNS_OF_A_WRONG_SHAPE = (IndexError, ValueError)
 
 
 def numpy_readings(code: Code, given: Given) -> list[Reading]:
+    if given.call:
+        code = replace(code, upkeep=frozenset(given.call.then))
+        given = replace(given, cost=given.cost or given.call.cost, explores=False)
     guesser = Guesser(code, given, numpy_forward)
     best = BackwardSearch(guesser).run()
+    if not (given.call or code.builders or (best and best.fit.agrees)) and resets(code.kind):
+        # An instance that has been in use may still hold the tapes of its earlier steps.
+        cleared = BackwardSearch(
+            Guesser(replace(code, resets_first=True), given, numpy_forward)
+        ).run()
+        best = cleared if cleared and (best is None or cleared.fit.score > best.fit.score) else best
     if best is None and (pair := as_tensor_pair(code)):
         best = BackwardSearch(Guesser(pair, given, numpy_forward)).run()
     if best is None:

@@ -70,9 +70,8 @@ class Guesser:
         families = [
             (code, find_slots(code, given.inputs, self.keys)) for code in _setups(self.code)
         ]
-        training = (
-            None if any(mode_values(name, None, self.code) for name in given.inputs) else True
-        )
+        is_set = given.call or any(mode_values(name, None, self.code) for name in given.inputs)
+        training = None if is_set else True
         for common, (code, slots) in itertools.product(COMMON_LENGTHS, families):
             for values in itertools.islice(_fillings(list(slots.values())), MOST_GUESSES):
                 sizes = _sizes(values, given, common)

@@ -44,7 +44,7 @@ class _Parameter(NamedTuple):
 
 def find_slots(code: Code, given: Inputs, keys: Mapping[str, list[str]]) -> dict[str, Slot]:
     """`keys` are those that each dict of settings has turned out to need."""
-    needs = _needs(code)
+    needs = _needs(code, given)
     roles = _array_roles([need for need in needs if need.is_required or need.default is None])
     slots = []
     for need in needs:
@@ -63,7 +63,7 @@ def find_slots(code: Code, given: Inputs, keys: Mapping[str, list[str]]) -> dict
     return {slot.name: slot for slot in slots}
 
 
-def _needs(code: Code) -> list[_Parameter]:
+def _needs(code: Code, given: Inputs) -> list[_Parameter]:
     forward, backward = code.forward, code.backward
     needs = {name: _Parameter.of(code, forward, name, flows=True) for name in forward.parameters}
     for method in code.builders:
@@ -76,6 +76,8 @@ def _needs(code: Code) -> list[_Parameter]:
         # A whole network is given its target only in the backward.
         targets = [name for name in backward.required if name in names.TARGET]
         needs |= {name: _Parameter.of(code, backward, name, flows=True) for name in targets[:1]}
+    for name in (name for name in backward.parameters if name in given and name not in needs):
+        needs[name] = _Parameter.of(code, backward, name, flows=True)
     return list(needs.values())
 
 

@@ -54,6 +54,12 @@ def convention_of(backward: str) -> Convention | None:
     return next(fits, None)
 
 
+def may_take_upstream(backward: str) -> bool:
+    """Whether a backward of this name may take dy under a name that does not say so."""
+    convention = convention_of(backward)
+    return convention.may_take_upstream if convention else "back" in backward.lower()
+
+
 def forward_spellings(backward: str) -> Iterator[str]:
     """What its forward may be called: "relu" or "relu_forward" for "relu_backward"."""
     for convention in CONVENTIONS:

@@ -1,6 +1,5 @@
 """Building the user's object afresh, and running its forward once."""
 
-import copy
 import functools
 import random
 from collections.abc import Mapping
@@ -118,7 +117,7 @@ class Instance:
 
 
 def build(code: Code, values: Inputs) -> Any:
-    """A new object from a class, or a copy of an instance with its gradients cleared."""
+    """A new object from a class, or a copy of an instance."""
     if code.builders:
         try:
             holder = code.builders[0].call(None, values)
@@ -127,8 +126,8 @@ def build(code: Code, values: Inputs) -> Any:
         except Exception as error:
             raise BuildFailed(error) from error
         return holder
-    holder = copy.deepcopy(code.owner)
-    for method in resets(code.kind):
+    holder = state.copied(code.owner)
+    for method in resets(code.kind) if code.resets_first else ():
         method.call(holder, {})
     return holder
 
@@ -169,7 +168,7 @@ def own(value: Any) -> Any:
     """A copy that the layer may change."""
     if is_float_array(value):
         return value.copy(order="K")
-    return value if isinstance(value, ModuleType | np.ndarray) else copy.deepcopy(value)
+    return value if isinstance(value, ModuleType | np.ndarray) else state.copied(value)
 
 
 def _filler(value: Any) -> Any:

@@ -96,9 +96,14 @@ class BoundLayer(Layer):
                 buffer, value = (
                     state.get(instance.holder, p) for p in (path[1:], self.held[name][0])
                 )
-                if is_float_array(buffer) and buffer.shape == np.shape(value):
+                if is_float_array(buffer) and self._is_shaped_for(buffer, name, value):
                     state.replace(instance.holder, buffer, np.zeros_like(value))
         return run_backward(self.call, instance, dy, stepped)
+
+    def _is_shaped_for(self, buffer: Array, name: str, value: Any) -> bool:
+        """Whether it has the shape of the parameter, as that is now or as an instance had it."""
+        original = state.get(self.binding.code.owner, self.held[name][0])
+        return buffer.shape in (np.shape(value), getattr(original, "shape", None))
 
     def proper(self, name: str, given: Any, dy: Sequence[Any], inputs: Inputs) -> Any:
         """The gradient proper, from what the backward gave for `name`."""

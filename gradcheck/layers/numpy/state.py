@@ -1,9 +1,10 @@
 """What an object holds, at any depth of attributes, dicts and lists."""
 
+import copy
 import random
 import types
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,19 @@ def walk(root: Any) -> dict[Path, Any]:
                 seen.add(id(child))
                 pending.append((*path, key))
     return found
+
+
+def copied(root: Any) -> Any:
+    """A deep copy that shares what cannot be copied, such as a module, a lock or a file."""
+    with suppress(Exception):
+        return copy.deepcopy(root)
+    shared: dict[int, Any] = {}
+    for value in reversed(walk(root).values()):  # the innermost first
+        try:
+            copy.deepcopy(value, dict(shared))
+        except Exception:
+            shared[id(value)] = value
+    return copy.deepcopy(root, shared)
 
 
 def get(root: Any, path: Path) -> Any:

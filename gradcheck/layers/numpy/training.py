@@ -127,7 +127,7 @@ class ObjectTrainer(Trainer):
         for value in state.walk(holder).values():
             if is_float_array(value) and any(np.array_equal(value, g) for g in self.kept):
                 state.replace(holder, value, 0 * value)
-        for method in resets(self.binding.code.kind):
+        for method in filter(self.binding.code.may_call, resets(self.binding.code.kind)):
             method.call(holder, {})
 
     def _clear_tapes(self, holder: Any) -> None:

@@ -22,7 +22,7 @@ def updaters(binding: Binding) -> list[Method]:
     found += [method for method in others if _assigned(method.function) & parameters]
     return [
         method
-        for method in found
+        for method in filter(code.may_call, found)
         if _assigned(method.function) - parameters
         or _makes_a_call(method.function)
         or not source_of(method.function)
