@@ -1,6 +1,5 @@
 """The calls of JAX's `custom_vjp` and `custom_jvp`, which show as they are traced."""
 
-import copy
 import functools
 import inspect
 import itertools
@@ -56,7 +55,7 @@ class Observer:
         if slot.is_due:
             sighting.keep(slot, functools.partial(_call, layer, args, kwargs))
         if not slot.is_trained or self.recorder.steps:
-            layer = copy.copy(layer)
+            layer = _twin(layer)
             rule = self._watched(getattr(layer, attribute), sighting, slot, is_staged)
             setattr(layer, attribute, rule)
         return original(layer, *args, **kwargs)
@@ -89,6 +88,13 @@ class Observer:
         held = vars(sys.modules.get(named.__module__, sys)) if hasattr(named, "__module__") else {}
         name = next((name for name, value in list(held.items()) if value is layer), "")
         return sighting_of(self.recorder, Spec(layer), named, rule, "jax", name)
+
+
+def _twin(layer: Any) -> Any:
+    """`copy` cannot make one, as its class takes arguments to `__new__`."""
+    twin = object.__new__(type(layer))
+    vars(twin).update(vars(layer))
+    return twin
 
 
 def _innermost(function: Any) -> Any:
@@ -156,7 +162,7 @@ class _Lasting:
             parts = self._held((leaf.func, leaf.args, leaf.keywords))
             self._copies[id(leaf)] = functools.partial(parts[0], *parts[1], **parts[2])
         elif type(leaf) in KINDS:
-            self._copies[id(leaf)] = other = copy.copy(leaf)
+            self._copies[id(leaf)] = other = _twin(leaf)
             vars(other).update(self(vars(leaf)))
 
     def _held(self, value: Any) -> Any:

@@ -3,14 +3,17 @@
 A fork sees the program just as it ended. But JAX and GPUs do not survive one.
 """
 
+import io
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import cloudpickle
 
 from gradcheck.discover import Found, Source
+from gradcheck.layers.detect import is_framework_layer
 from gradcheck.recording.findings import Recorded, is_installed
 from gradcheck.runner import host
 
@@ -48,5 +51,13 @@ def _parcel(layer: Recorded) -> bytes:
     module = sys.modules.get(layer.sighting.module)
     if module and not is_installed(layer.sighting) and module.__name__ != "__main__":
         cloudpickle.register_pickle_by_value(module)
-    parcel: bytes = cloudpickle.dumps([layer.found])
-    return parcel
+    _Pickler(stream := io.BytesIO()).dump([layer.found])
+    return stream.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        """JAX's `custom_vjp` does not pickle by itself."""
+        if type(value).__module__.startswith("jax.") and is_framework_layer(value):
+            return object.__new__, (type(value),), vars(value)
+        return super().reducer_override(value)
