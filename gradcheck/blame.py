@@ -1,11 +1,13 @@
 """Which layers within a faulty model are to blame. Each is recorded, and then judged alone."""
 
+import operator
 from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
 
 from gradcheck.errors import Unjudgeable, UsageError
 from gradcheck.judge.native import Stopped, run_natively
+from gradcheck.layers.detect import backward_of
 from gradcheck.model.running import as_the_program, preserved_state
 from gradcheck.model.spec import Spec
 from gradcheck.model.training import CALLS
@@ -53,9 +55,13 @@ def _layers_within(spec: Spec, report: Report) -> list[Recorded]:
 
 
 def _is_itself(layer: Recorded, spec: Spec) -> bool:
-    own, outer = layer.found.spec, spec.forward
-    owner = getattr(outer, "__self__", outer)
-    return own.forward in (outer, owner, type(owner)) or (own.backward or ...) is spec.backward
+    own, owner = layer.found.spec, getattr(spec.forward, "__self__", spec.forward)
+    is_same = any(own.forward is each for each in (spec.forward, owner, type(owner)))
+    if is_same or layer.sighting.library != "jax":
+        return is_same or (own.backward or ...) is spec.backward
+    # A rule that is a closure is copied, or made anew at each call.
+    rules = (getattr(backward_of(each.forward), "__code__", None) for each in (own, spec))
+    return operator.is_(*rules)
 
 
 class _Found(Exception):

@@ -65,7 +65,7 @@ class Observer:
         recorder, passes = self.recorder, itertools.count(1)
 
         def count() -> None:
-            if next(passes) > (recorder.steps or 0):
+            if next(passes) == recorder.steps:
                 recorder.interrupt()
 
         @functools.wraps(rule)

@@ -11,6 +11,7 @@ from gradcheck.precise.watch import is_user_code
 
 DEEPEST = 4  # attributes and items between a module and its child
 WIDEST = 1000
+REGISTERS = ("_modules", "_state", "children")  # where torch and flax keep a module's children
 
 
 def path_in_model(layer: Any = None) -> str:
@@ -44,7 +45,7 @@ def _path(outer: Any, inner: Any) -> Path:
         ]
         for path, value in level:
             if value is inner:
-                return tuple(key for key in path if key != "_modules")  # where torch keeps them
+                return tuple(key for key in path if key not in REGISTERS)
     return ()
 
 

@@ -3,13 +3,14 @@
 import _thread
 import subprocess
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from multiprocessing.process import BaseProcess
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from gradcheck.recording.imports import watch_imports
 from gradcheck.recording.taps import Taps
@@ -98,9 +99,17 @@ class Recorder:
             self.has_enough |= sighting.passes == self.steps
 
     def interrupt(self) -> None:
-        """End the program from another thread."""
-        if self.is_on and not self.has_enough:
-            self.has_enough = True
+        """End the program from within a callback, which an exception must not leave."""
+        from gradcheck.precise.watch import is_user_code
+
+        if self.has_enough or not self.is_on:
+            return
+        self.has_enough = True
+        frames = (frame for frame, _ in traceback.walk_stack(None) if is_user_code(frame.f_globals))
+        if threading.current_thread() is threading.main_thread() and (caller := next(frames, None)):
+            caller.f_trace = _end  # as soon as the compiled step has returned to it
+            sys.settrace(lambda *_: None)
+        else:
             _thread.interrupt_main()
 
     def _imported(self, module: ModuleType) -> None:
@@ -113,3 +122,7 @@ class Recorder:
         frames = (frame for frame, _ in traceback.walk_stack(None))
         self.started_processes |= not any("importlib" in f.f_code.co_filename for f in frames)
         return original(*args, **kwargs)
+
+
+def _end(*_: Any) -> NoReturn:
+    raise EnoughSteps

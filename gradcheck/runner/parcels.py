@@ -4,10 +4,12 @@ A fork sees the program just as it ended. But JAX and GPUs do not survive one.
 """
 
 import io
+import marshal
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -56,8 +58,22 @@ def _parcel(layer: Recorded) -> bytes:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """A closure drags along whatever its module holds, such as a scope with tracers and locks.
+
+    What cannot travel becomes a bare object. A layer that needs it raises, and is not judged.
+    """
+
     def reducer_override(self, value: Any) -> Any:
-        """JAX's `custom_vjp` does not pickle by itself."""
-        if type(value).__module__.startswith("jax.") and is_framework_layer(value):
-            return object.__new__, (type(value),), vars(value)
-        return super().reducer_override(value)
+        kind = type(value)
+        if kind.__module__.startswith("jax.") and is_framework_layer(value):
+            return object.__new__, (kind,), vars(value)  # `custom_vjp` has no way of its own
+        if kind is CodeType:  # with its file, which a report names
+            return marshal.loads, (marshal.dumps(value),)
+        if (reduced := super().reducer_override(value)) is not NotImplemented:
+            return reduced
+        if isinstance(value, type | FunctionType) or kind in self.dispatch_table:
+            return NotImplemented
+        try:
+            return value.__reduce_ex__(cloudpickle.DEFAULT_PROTOCOL)
+        except Exception:
+            return object, ()

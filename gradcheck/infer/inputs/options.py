@@ -146,7 +146,9 @@ def _alternatives(slot: Slot, current: Any, guess: Guess) -> list[Any]:
         case int() | float() if 0 <= current < 1:
             return [0.25, 0.6]
         case int() | float():
-            return [current + 1] if isinstance(current, int) else [current / 2, current * 1.5]
+            # It stays on its side of 1, where the domain of many an exponent ends.
+            lower = (current + 1) / 2 if current > 1 else current / 2
+            return [current + 1] if isinstance(current, int) else [lower, current * 1.5]
     return []
 
 
