@@ -11,7 +11,7 @@ from gradcheck.judge.judge import Judgement
 from gradcheck.judge.native import NativeRun, try_gradients
 from gradcheck.model import tolerances
 from gradcheck.model.layer import Array
-from gradcheck.model.vectors import Direction, dot, unit
+from gradcheck.model.vectors import Direction, dot, unit, worst_part
 from gradcheck.oracle.oracle import Oracle
 from gradcheck.oracle.screen import Screen
 from gradcheck.oracle.slope import NO_CLAIM, Slope, claim_of
@@ -32,13 +32,21 @@ class Exhibit:
     oracle: Oracle
     direction: Direction | None
     is_unstable: bool
+    error: float
 
     @classmethod
     def of(cls, failure: Judgement) -> "Exhibit | None":
         if not (failure.culprit and failure.native and failure.oracle):
             return None
         is_unstable = failure.verdict == "unstable"
-        return cls(failure.culprit, failure.native, failure.oracle, failure.direction, is_unstable)
+        return cls(
+            failure.culprit,
+            failure.native,
+            failure.oracle,
+            failure.direction,
+            is_unstable,
+            failure.error or 0,
+        )
 
     @cached_property
     def x(self) -> Array:
@@ -55,15 +63,22 @@ class Exhibit:
         entries = list(range(size))
         if size > (WHOLE if self._screen_is_sound else WHOLE_WITHOUT_SCREEN):
             entries = np.linspace(0, size - 1, SAMPLE if size < 50_000 else 3).astype(int).tolist()
-            entries += [] if self.direction is None else [self._suspect()]
         slopes = {entry: self._estimate({self.name: unit(self.x, entry)}) for entry in entries}
+        # In a large gradient, an error that every sampled entry shares needs no search.
+        misses = (
+            s.miss(self.yours.flat[i]) > self.error * abs(s.value) / 2 for i, s in slopes.items()
+        )
+        if self.direction and len(entries) < size and not (self.oracle.is_large and all(misses)):
+            suspect = self._suspect()
+            slopes[suspect] = self._estimate({self.name: unit(self.x, suspect)})
         return {entry: slope.value for entry, slope in slopes.items() if _is_smooth(slope)}
 
     @cached_property
     def wrong(self) -> list[int]:
         """The sampled entries that are clearly off, the worst first."""
         misses = {i: _miss(self.yours.flat[i], true) for i, true in self.truth.items()}
-        floor = max(self.oracle.precision.agreement * self._scale, 1e-3 * self._finite_miss)
+        rounding = min(self.oracle.precision.agreement, self.error / 2 or 1)
+        floor = max(rounding * self._scale, 1e-3 * self._finite_miss)
         return sorted((i for i in misses if misses[i] > floor), key=lambda i: -misses[i])
 
     def matches(self, candidate: Array) -> bool:
@@ -156,29 +171,14 @@ class Exhibit:
         return self.yours, true
 
     def _suspect(self) -> int:
-        """Bisect the failing direction, keeping the half that is further off."""
+        """The entry that is furthest off, as far as bisection can tell."""
         if (broken := np.flatnonzero(~np.isfinite(self.yours))).size:
             return int(broken[0])
-        whole = (self.direction or {})[self.name].ravel()
 
-        def residual(start: int, stop: int) -> float:
-            part = np.zeros(whole.size)
-            part[start:stop] = whole[start:stop]
-            if not part.any():
-                return 0.0
-            claimed = dot(self.yours.ravel()[start:stop], whole[start:stop])
-            return claimed - self._estimate({self.name: part.reshape(self.x.shape)}).value
+        def residual(part: Array) -> float:
+            return dot(self.yours, part) - self._estimate({self.name: part}).value
 
-        start, stop = 0, whole.size
-        total = residual(start, stop)
-        while stop - start > 1:
-            middle = (start + stop) // 2
-            first = residual(start, middle)
-            if abs(first) >= abs(total - first):
-                stop, total = middle, first
-            else:
-                start, total = middle, total - first
-        return start
+        return worst_part((self.direction or {})[self.name], residual)
 
     def _estimate(self, direction: Direction) -> Slope:
         if self._screen_is_sound:
@@ -195,6 +195,8 @@ class Exhibit:
             or (self.is_unstable and self.x.size <= WHOLE)
         ):
             return False
+        if self.oracle.is_settled:
+            return True
         with suppress(Leak):
             Screen(self.oracle.point).slope({self.name: unit(self.x, 0)}, NO_CLAIM)
             return True

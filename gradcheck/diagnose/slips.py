@@ -11,6 +11,7 @@ import numpy as np
 from gradcheck.diagnose.exhibit import Exhibit
 from gradcheck.judge.native import gradient_name
 from gradcheck.oracle.differences import Differences
+from gradcheck.oracle.screen import Screen
 from gradcheck.oracle.slope import claim_of
 from gradcheck.precise import Leak
 
@@ -82,7 +83,8 @@ def _stopped(case: Exhibit) -> Iterator[str]:
     if case.oracle.stopped_at and case.direction:
         claim = claim_of(point.gradients, case.direction)
         with suppress(Leak):
-            miss = Differences(point).slope(case.direction, claim).miss(claim.value)
+            method = Screen if case.oracle.is_large else Differences
+            miss = method(point).slope(case.direction, claim).miss(claim.value)
             if miss <= case.oracle.precision.stability * claim.size:
                 place = os.path.basename(case.oracle.stopped_at)
                 yield f'it is stopped at {place}. If that is meant, assume="stopped gradients"'

@@ -19,7 +19,7 @@ from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.native import Stopped
 from gradcheck.model.example import Example
 from gradcheck.model.problem import Problem
-from gradcheck.oracle.differences import Differences
+from gradcheck.oracle.differences import MAX_SIZE, Differences
 from gradcheck.oracle.screen import Screen
 from gradcheck.report import Report
 from gradcheck.search.axes import Axes
@@ -27,6 +27,7 @@ from gradcheck.search.building import BEYOND, Builder
 from gradcheck.search.drawing import sample, simplest
 from gradcheck.search.explicit import explicit_recipes, shape_pool
 from gradcheck.search.limits import AFFORDABLE, CHEAP, elements
+from gradcheck.search.long import long_examples
 from gradcheck.search.shrink import Shrinker, is_same_fault
 from gradcheck.strategies.recipes import Recipe, recipes
 
@@ -34,6 +35,7 @@ MOST_OPTIONS = 200  # settings of the hyperparameters
 AFTER_A_FAULT = 40  # examples in which a small fault is searched past
 FEWEST_FOR_A_CALL = 30  # examples, however many real calls share the budget
 REAL_ELEMENTS = 20_000  # in all the examples of one real call
+FOR_LONG_EXAMPLES = 50  # a smaller budget asks for a quick look
 ATTEMPTS = 4  # times the budget, when examples fall outside the forward's domain
 UNSCREENED = 12  # one small example in this many goes straight to mpmath
 COSTLY_ELEMENTS = 2000  # once mpmath has had to judge more, later examples are kept smaller
@@ -71,6 +73,10 @@ def audit_problem(
     for recipe in explicit:
         if not search.is_over:
             search.shows_fault(recipe)
+    if max_examples >= FOR_LONG_EXAMPLES and not (tally.fault or problem.real_examples):
+        for example in long_examples(builder, judge, options[0], seed):
+            if not tally.fault:
+                search.add(judge(example, screen), is_usual=False)
     if not search.is_over:
         simplest(strategy, search.shows_fault, seed, search.wanted, shrinks=10)
     with nullcontext() if tally.fault else scope.following():
@@ -80,13 +86,14 @@ def audit_problem(
         return tally.explained()
 
     smallest = Shrinker(judge, builder, search.simpler or tally.fault).shrink()
-    if smallest.method == Screen.name and elements(smallest.example) <= AFFORDABLE:
-        # Only an `unsafe` comes by the screen, which found its values right. mpmath says so too.
+    if smallest.method == Screen.name and elements(smallest.example) <= MAX_SIZE // 2:
+        # mpmath judges every shrunk example, also one whose values the screen found right.
         confirmed = judge(smallest.example, screen=False)
         smallest = confirmed if confirmed.verdict == smallest.verdict else smallest
     examples = _built(builder, explicit, lambda: sample(strategy, WITNESSES // 2, seed))
     witnesses = Witnesses(judge, builder, options, examples, tally.fault)
-    return replace(explain(tally.report(), judge, [smallest, tally.fault], witnesses), shrunk=True)
+    tally.fault, first = smallest, tally.fault
+    return replace(explain(tally.report(), judge, [smallest, first], witnesses), shrunk=True)
 
 
 def _budget(problem: Problem, whole: int) -> int:
@@ -137,15 +144,15 @@ class _Search:
             return False
         return self.add(self._judged(recipe))
 
-    def add(self, judgement: Judgement) -> bool | None:
+    def add(self, judgement: Judgement, is_usual: bool = True) -> bool | None:
         """Whether it ends the search. None if it lies outside the domain."""
         self.tally.add(judgement)
         self.scope.add(judgement)
-        if judgement.verdict == "pass":
+        if judgement.verdict == "pass" and is_usual:
             self.passed.append(judgement.example)
         if self.tally.fault is judgement:
             self.on_fault(self.tally.report())
-        if judgement.is_fault or _is_past_the_screen(judgement):
+        if judgement.is_fault or (is_usual and _is_past_the_screen(judgement)):
             self.builder.elements = UNSCREENED_ELEMENTS
         is_in_domain = judgement.native is not None or judgement.verdict != "inconclusive"
         self.attempts -= 1

@@ -28,6 +28,10 @@ SOLVER = (
     "The forward stops at a tolerance, or branches its way to an answer. Where that showed, it was "
     "judged by steps of ordinary size, at the accuracy that it has."
 )
+SETTLED = (
+    "The fault is gross and the example large, so two independent float64 methods settled it "
+    "without mpmath: the complex step, and central differences."
+)
 GROSS = 0.01  # a fault of this relative size is not worth searching past
 
 
@@ -102,6 +106,8 @@ class Tally:
             path=self.judge.problem.path,
         )
         if fault := self.fault:
+            if fault.oracle and fault.oracle.is_settled:
+                report = _noting(report, SETTLED)
             return replace(
                 report,
                 verdict=fault.verdict,

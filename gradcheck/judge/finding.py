@@ -44,6 +44,7 @@ class Finding:
     at_tie: bool = False  # it agreed on one side, perhaps only because others stood still
     direction: Direction = field(default_factory=dict)
     shares: Mapping[str, float] = field(default_factory=dict)  # of each gradient in the slope
+    sensitivity: Mapping[str, float] = field(default_factory=dict)  # where no share gives it
 
 
 KINK = Finding("inconclusive", aside=Aside.KINK, at_kink=True)

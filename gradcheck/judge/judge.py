@@ -13,15 +13,16 @@ from gradcheck.judge.coverage import Coverage, Visit
 from gradcheck.judge.finding import Aside, Finding
 from gradcheck.judge.kernels import departure_from_reference
 from gradcheck.judge.native import NativeRun, Stopped, gradient_name, misshapen, run_natively
-from gradcheck.judge.sweep import sweep
+from gradcheck.judge.sweep import is_clear, sweep
+from gradcheck.judge.systematic import has_coarse_rounding, resembles
 from gradcheck.model import running, tolerances
 from gradcheck.model.declarations import Floats
 from gradcheck.model.example import Example
 from gradcheck.model.problem import Problem
-from gradcheck.model.vectors import Direction
+from gradcheck.model.vectors import Direction, norm
 from gradcheck.oracle.oracle import Oracle
 from gradcheck.oracle.point import Point
-from gradcheck.precise import Patcher
+from gradcheck.precise import Dual, Observations, Patcher
 from gradcheck.report import FAULTS, Verdict
 
 FREE = Floats(())
@@ -81,7 +82,11 @@ class Judge:
         except Stopped as stop:
             return Judgement.of(stop)
         names = [n for n in native.gradients if example.inputs[n].size and (not only or n in only)]
-        judgement = self._contract(native, oracle, names) or self._numbers(native, oracle, names)
+        judgement = (
+            self._contract(native, oracle, names)
+            or (self._through_float64(native, oracle, names) if screen else None)
+            or self._numbers(native, oracle, names)
+        )
         if judgement.verdict == "unstable" and example.layouts:
             # Few strides reach the precise run, so a formula that misreads them looks right there.
             if self(replace(native.example, layouts={}), screen, only).verdict == "pass":
@@ -97,6 +102,13 @@ class Judge:
             return self(example, only=tuple((failure and failure.direction) or ()))
         except UsageError:
             return None
+
+    def work(self, example: Example) -> Observations:
+        """What the screen does in one forward. Raises `Leak` if it cannot run it."""
+        layer = self.problem.reference or self.problem.layer
+        domains = dict.fromkeys(self.names(example), FREE)
+        point = Point(layer, example, domains, [], {}, self._patcher)
+        return point.observed(Dual())
 
     def _oracle(self, native: NativeRun, screen: bool) -> Oracle:
         problem, example, outputs = self.problem, native.example, native.outputs
@@ -145,6 +157,40 @@ class Judge:
             return Judgement("wrong", example, reason, culprit=name)
         return None
 
+    def _through_float64(
+        self, native: NativeRun, oracle: Oracle, names: list[str]
+    ) -> Judgement | None:
+        """Clear a large example in half precision, by a run in float64 that the screen certifies."""
+        if not has_coarse_rounding(oracle) or self.problem.reference:
+            return None
+        example, point = native.example, oracle.point
+        wide = replace(example, inputs={**example.inputs, **point.values}, dy=tuple(point.dy))
+        try:
+            certified = self._oracle(
+                run_natively(self.problem.layer, wide, self.names(example)), True
+            )
+        except (Stopped, UsageError):
+            return None
+        truth = certified.point
+        outputs = (dict(enumerate(each.outputs)) for each in (point, truth))
+        if not (
+            point.fits(truth.outputs)
+            and all(truth.gradients[k].shape == point.values[k].shape for k in names)
+        ):
+            return None
+        if not (
+            resembles(*outputs)
+            and resembles(point.gradients, {k: truth.gradients[k] for k in names})
+        ):
+            return None
+        if not is_clear(certified, names) or certified.precision.epsilon > tolerances.NEGLIGIBLE:
+            return None
+        seen = dict.fromkeys(names, 2 * (tolerances.BIAS + self.problem.rtol))
+        error = max(
+            norm(point.gradients[k] - truth.gradients[k]) / norm(truth.gradients[k]) for k in names
+        )
+        return Judgement("pass", example, method=certified.method, error=error, sensitivity=seen)
+
     def _numbers(self, native: NativeRun, oracle: Oracle, names: list[str]) -> Judgement:
         sensitivity: dict[str, float] = {}
         error, aside, at_kink, fault = 0.0, Aside.ON_BOUNDS, False, None
@@ -153,6 +199,9 @@ class Judge:
                 return _fault(native.example, finding, oracle.method)
             if finding.verdict == "pass":
                 error = max(error, finding.error)
+                sensitivity |= {
+                    k: min(v, sensitivity.get(k, v)) for k, v in finding.sensitivity.items()
+                }
                 for name, share in finding.shares.items():
                     allowed = finding.allowed / abs(share) if share else math.inf
                     seen = tolerances.MARGIN * max(allowed, oracle.precision.agreement)

@@ -18,6 +18,7 @@ from gradcheck.oracle.point import Point
 from gradcheck.oracle.screen import Screen
 from gradcheck.oracle.slope import Claim
 from gradcheck.precise import Leak
+from gradcheck.precise.dual import NoisyDual
 
 RADII = 14  # of secants, each a quarter of the last
 DIRECTIONS = 3  # of the secants in each other input
@@ -85,8 +86,10 @@ def cancellation(comparison: Comparison, size: float) -> Iterator[float]:
     """
     oracle = comparison.oracle
     with suppress(Leak):
+        exact = Screen(oracle.point).noisy_slope(comparison.direction, NoisyDual(0, 0))
         for seed in range(NOISY_RUNS):
-            shift = Screen(oracle.point).rounding(comparison.direction, size, seed)
+            noisy = Screen(oracle.point).noisy_slope(comparison.direction, NoisyDual(size, seed))
+            shift = abs(noisy - exact)
             yield shift if math.isfinite(shift) else 0.0
 
 

@@ -19,6 +19,7 @@ from gradcheck.judge.comparison import Comparison
 from gradcheck.judge.finding import KINK, SUBGRADIENT, Aside, Finding, set_aside
 from gradcheck.judge.measures import nudged_examples
 from gradcheck.judge.native import try_gradients
+from gradcheck.judge.shortcuts import gross_error, vanishing
 from gradcheck.model import tolerances
 from gradcheck.model.vectors import Direction, signed
 from gradcheck.oracle.oracle import Oracle
@@ -130,6 +131,8 @@ def along(
     screened = oracle.screened(direction, claim, inward)
     if screened and (finding := _by_screen(compared(screened))):
         return finding
+    if screened and (finding := _in_float64(compared(screened))):
+        return finding
     if screened and screened.distance(claim.value) > tolerances.ROUGH * claim.size:
         oracle.turns_to_ordinary_steps(direction, claim, screened, is_quick=True)
     comparison = compared(oracle.slope(direction, claim, inward))
@@ -164,6 +167,15 @@ def clear_agreement(
     return _first((inaccurate_forward, agreement), compared(oracle.slope(direction, claim)))
 
 
+def screen_agreement(
+    oracle: Oracle, rtol: float, direction: Direction, claim: Claim
+) -> Finding | None:
+    screened = oracle.screened(direction, claim)
+    if screened is None:
+        return None
+    return _agreement_with_screen(Comparison(oracle, rtol, direction, claim, screened))
+
+
 def non_finite(oracle: Oracle, direction: Direction, inward: bool) -> Finding:
     """A NaN or infinite gradient is a fault wherever the true one is an ordinary number."""
     slope = oracle.confirm(direction, NO_CLAIM, inward, oracle.slope(direction, NO_CLAIM, inward))
@@ -192,6 +204,18 @@ def _first(rules: Iterable[VerdictRule], comparison: Comparison) -> Finding | No
     return next(filter(None, (rule(comparison) for rule in rules)), None)
 
 
+def _in_float64(comparison: Comparison) -> Finding | None:
+    """A narrow type is cleared by the very rules that mpmath's slopes meet. It is not accused."""
+    oracle = comparison.oracle
+    if oracle.is_solver or not comparison.slope.is_finite:
+        return None
+    if finding := _first((vanishing, gross_error), comparison):
+        return finding
+    if not (oracle.is_narrow and oracle.forward_is_accurate):
+        return None
+    return _first((agreement, kink, rounding), replace(comparison, oracle=oracle.in_float64))
+
+
 def _by_screen(comparison: Comparison) -> Finding | None:
     is_clear_kink = comparison.slope.gap > tolerances.CLEAR_KINK * comparison.scale
     return _agreement_with_screen(comparison) or (kink(comparison) if is_clear_kink else None)
@@ -201,7 +225,8 @@ def _agreement_with_screen(comparison: Comparison) -> Finding | None:
     """Stricter than `agreement`, so that the screen passes nothing that mpmath would fail."""
     oracle, miss, size = comparison.oracle, comparison.miss, comparison.claim.size
     allowed = oracle.precision.agreement
-    is_close = miss <= (allowed / tolerances.MARGIN + comparison.rtol) * size
+    share = 1 if oracle.is_narrow else 1 / tolerances.MARGIN  # for the screen's own rounding
+    is_close = miss <= (allowed * share + comparison.rtol) * size
     if not (is_close and oracle.forward_error <= oracle.precision.stability):
         return None
     return _passing(comparison, miss and miss / size, (allowed + comparison.rtol) * size)

@@ -1,7 +1,7 @@
 """The directions along which one example is judged, the cheapest first."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +10,9 @@ import numpy as np
 from gradcheck.judge import directions
 from gradcheck.judge.finding import Finding
 from gradcheck.judge.kinks import along_kinks
-from gradcheck.judge.rules import along, clear_agreement, non_finite
+from gradcheck.judge.rules import along, clear_agreement, non_finite, screen_agreement
+from gradcheck.judge.systematic import has_coarse_rounding, systematic_errors
+from gradcheck.model import tolerances
 from gradcheck.model.layer import Array
 from gradcheck.model.vectors import Direction, dot, seeds, signed
 from gradcheck.oracle.oracle import Oracle
@@ -22,11 +24,13 @@ def sweep(oracle: Oracle, names: Sequence[str], rtol: float) -> Iterator[Finding
     point = oracle.point
     gradients = {name: point.gradients[name] for name in names}
     seed_of = seeds(point.values, point.example.seed)
-    probes = {k: directions.probing(point, k, g, seed_of[k]) for k, g in gradients.items()}
-    claims = {name: claim_of(gradients, {name: probe}) for name, probe in probes.items()}
+    probes, claims = _probes(oracle, names)
     if not all(math.isfinite(claim.size + claim.value) for claim in claims.values()):
         yield _non_finite(oracle, gradients)
         return
+
+    if has_coarse_rounding(oracle):
+        yield from systematic_errors(oracle, probes, rtol)
 
     def judge(direction: Direction, **known: bool) -> Finding:
         finding = along(oracle, rtol, direction, claim_of(gradients, direction), **known)
@@ -35,7 +39,7 @@ def sweep(oracle: Oracle, names: Sequence[str], rtol: float) -> Iterator[Finding
 
     doubtful = {name: claim for name, claim in claims.items() if claim.size or probes[name].any()}
     findings = []
-    for batch in _batches(doubtful):
+    for batch in _batches(doubtful, min(oracle.precision.agreement, tolerances.NEGLIGIBLE)):
         if finding := _together(oracle, rtol, probes, batch):
             findings.append(finding)
             doubtful = {name: claim for name, claim in doubtful.items() if name not in batch}
@@ -54,16 +58,40 @@ def sweep(oracle: Oracle, names: Sequence[str], rtol: float) -> Iterator[Finding
             yield judge({name: step}, inward=True)
 
 
-def _batches(claims: Mapping[str, Claim]) -> list[dict[str, Claim]]:
-    """Inputs that one direction can judge together. A zero gradient has no size to scale by."""
+def is_clear(oracle: Oracle, names: Sequence[str]) -> bool:
+    """Whether the screen agrees with all these gradients at its first look, with no tie."""
+    probes, claims = _probes(oracle, names)
+    if not all(0 < claim.size < math.inf for claim in claims.values()):
+        return False
+    finding = _together(oracle, 0, probes, claims, screen_agreement)
+    on_bounds = any(not probe.all() for probe in probes.values())
+    return finding is not None and not (finding.at_tie or on_bounds)
+
+
+def _probes(oracle: Oracle, names: Sequence[str]) -> tuple[dict[str, Array], dict[str, Claim]]:
+    point = oracle.point
+    seed_of = seeds(point.values, point.example.seed)
+    probes = {k: directions.probing(point, k, point.gradients[k], seed_of[k]) for k in names}
+    return probes, {k: claim_of(point.gradients, {k: probe}) for k, probe in probes.items()}
+
+
+def _batches(claims: Mapping[str, Claim], rounding: float) -> list[dict[str, Claim]]:
+    """Inputs that one direction can judge together. A zero gradient has no size to scale by.
+
+    Nor has one that is mere rounding beside the others.
+    """
     largest = max((claim.size for claim in claims.values()), default=0)
-    sizeable = {name: claim for name, claim in claims.items() if claim.size > largest * 2**-100}
+    sizeable = {name: claim for name, claim in claims.items() if claim.size > largest * rounding}
     zero = {name: claim for name, claim in claims.items() if not claim.size}
     return [batch for batch in (sizeable, zero) if len(batch) > 1]
 
 
 def _together(
-    oracle: Oracle, rtol: float, probes: Direction, batch: Mapping[str, Claim]
+    oracle: Oracle,
+    rtol: float,
+    probes: Direction,
+    batch: Mapping[str, Claim],
+    agreement: Callable[..., Finding | None] = clear_agreement,
 ) -> Finding | None:
     """Judge several inputs at once, each scaled by a power of two so that none hides."""
     exponents = {name: math.frexp(claim.size)[1] for name, claim in batch.items()}
@@ -71,7 +99,7 @@ def _together(
     direction = {name: probes[name] * weight for name, weight in weights.items()}
     shares = {name: batch[name].value * weight for name, weight in weights.items()}
     size = math.hypot(*(batch[name].size * weight for name, weight in weights.items()))
-    finding = clear_agreement(oracle, rtol, direction, Claim(sum(shares.values()), size))
+    finding = agreement(oracle, rtol, direction, Claim(sum(shares.values()), size))
     agrees = finding and finding.verdict == "pass"
     return replace(finding, direction=direction, shares=shares) if finding and agrees else None
 

@@ -37,6 +37,8 @@ CLEAR_KINK = 1e-6
 # Jumps of up to this share of the output are a solver's tolerance. Larger ones are its function.
 ROUGH = 1e-4
 
+# A formula in a narrow type may be off by this much throughout, as its rounded constants put it.
+BIAS = 0.005
 # A difference quotient that grows by this factor as its step shrinks has no limit.
 DIVERGENCE = 1.5
 

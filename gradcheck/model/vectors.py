@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -101,3 +101,32 @@ def tiled(array: Array, shape: Sequence[int]) -> Array:
     """Cut short along each axis, or repeated along it."""
     places = np.ix_(*(np.arange(new) % old for new, old in zip(shape, array.shape)))
     return np.asarray(array[places])
+
+
+def worst_part(direction: Array, residual: Callable[[Array], float], width: int = 1) -> int:
+    """Bisect a direction, keeping the half that is further off, down to `width` entries.
+
+    It gives the flat index of their first. `residual` is linear in the direction.
+    """
+    whole = direction.reshape(-1, width)
+
+    def of(start: int, stop: int) -> float:
+        part = np.zeros(whole.shape)
+        part[start:stop] = whole[start:stop]
+        return residual(part.reshape(direction.shape)) if part.any() else 0.0
+
+    start, stop, total = 0, len(whole), residual(direction)
+    # If only one part is off, weighing each by its place tells which at once.
+    places = np.arange(1, stop + 1)[:, None]
+    place = residual((whole * places).reshape(direction.shape)) / total if total else math.nan
+    is_lone = 0.5 < place < stop + 0.5 and abs(place - round(place)) < 0.01
+    if is_lone and abs(of(round(place) - 1, round(place))) * 2 > abs(total):
+        return (round(place) - 1) * width
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        first = of(start, middle)
+        if abs(first) >= abs(total - first):
+            stop, total = middle, first
+        else:
+            start, total = middle, total - first
+    return start * width

@@ -105,15 +105,8 @@ class Differences(Differentiator):
     @_collector_paused()
     def exact_gradients(self) -> tuple[dict[str, Array], np.dtype[Any] | None]:
         """What the backward's formula gives with no rounding, and the dtype it rounds through."""
-        arithmetic = self._arithmetic(self._bits(self._step_bits, self.point.output_size))
-        arithmetic = Multiprecision(arithmetic.bits)  # the backward freezes values of its own
-        gradients, seen = self.point.pull_back_lifted(arithmetic)
-        return {
-            name: np.zeros_like(x)
-            if gradients.get(name) is None
-            else arithmetic.lower(gradients[name])
-            for name, x in self.point.values.items()
-        }, seen.coarsest
+        bits = self._arithmetic(self._bits(self._step_bits, self.point.output_size)).bits
+        return self.point.formula_in(Multiprecision(bits))  # it freezes values of its own
 
     @cached_property
     def _step_bits(self) -> int:

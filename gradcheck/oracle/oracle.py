@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -18,12 +19,13 @@ from gradcheck.model.vectors import Direction, signed_like
 from gradcheck.oracle.differences import Differences
 from gradcheck.oracle.jumps import jump_in_count, jump_in_values
 from gradcheck.oracle.point import Differentiator, Point, Pole
-from gradcheck.oracle.richardson import OrdinarySteps, Richardson
+from gradcheck.oracle.richardson import OneStep, OrdinarySteps, Richardson
 from gradcheck.oracle.screen import Screen
 from gradcheck.oracle.slope import NO_CLAIM, NO_SLOPE, Claim, Slope
 from gradcheck.precise import Leak, OverBudget
+from gradcheck.precise.dual import Dual, NoisyDual
 
-SCANNED_ELEMENTS = 10_000  # the search for a jump takes up to some thousand runs
+LARGE = 8000  # inputs; the search for a jump takes up to some thousand runs
 
 
 class Formula(NamedTuple):
@@ -50,11 +52,26 @@ class Oracle:
         self.leak = ""  # why the forward cannot run in mpmath
         self.defeats_screen = False
         self.is_solver = False  # it stops at a tolerance, or branches its way to an answer
+        self.is_settled = False  # two float64 methods have proved a fault, without mpmath
         self.stopped_at = self.honoured = ""  # see `Observations`
         self.doubts_its_rules = False  # the precise run computed something else
         self._screen = Screen(point) if screen else None
         self._mpmath: Differences | None = Differences(point)
         self._noted: Differentiator | None = None
+
+    @property
+    def is_large(self) -> bool:
+        """Whether mpmath would take seconds, and no search is made for a solver's jumps."""
+        return sum(x.size for x in self.point.values.values()) >= LARGE
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether float64 has digits to spare for judging it."""
+        return self.precision.epsilon > epsilon(np.dtype(float))
+
+    @cached_property
+    def in_float64(self) -> "Float64Oracle":
+        return Float64Oracle(self)
 
     @property
     def forward_is_accurate(self) -> bool:
@@ -149,12 +166,26 @@ class Oracle:
             self.is_solver, self.formula = True, Formula()
         return self.is_solver
 
+    def is_settled_in_float64(self, direction: Direction, screened: Slope, miss: float) -> bool:
+        """Whether native differences bear the screen out. If so, they give all further slopes."""
+        witness = OneStep(self.point)
+        discord = abs(witness.slope(direction, NO_CLAIM).value - screened.value)
+        if discord * tolerances.MARGIN**2 < miss:
+            self._mpmath, self._richardson, self._noted = None, witness, witness
+            self.method, self.is_settled = witness.name, True
+        return self.is_settled
+
     @cached_property
     def formula(self) -> Formula:
         if not self._mpmath:
             return Formula()
+        return self._formula_by(Differences(replace(self.point, layer=self.layer)).exact_gradients)
+
+    def _formula_by(
+        self, run: Callable[[], tuple[dict[str, Array], np.dtype[Any] | None]]
+    ) -> Formula:
         try:
-            gradients, dtype = Differences(replace(self.point, layer=self.layer)).exact_gradients()
+            gradients, dtype = run()
         except Leak as leak:
             return Formula(is_undefined=isinstance(leak, Pole))
         narrowest = coarsest([dtype])
@@ -190,7 +221,7 @@ class Oracle:
 
     def _jump(self, direction: Direction) -> float:
         """The forward's own error, if it is more than rounding and yet small. Else zero."""
-        if sum(x.size for x in self.point.values.values()) > SCANNED_ELEMENTS:
+        if self.is_large:
             return 0.0
         point, find = self.point, jump_in_count if self._mpmath else jump_in_values
         # The slowest entry sets the count of iterations, and `direction` may not move that one.
@@ -244,3 +275,39 @@ class Oracle:
         if difference > size * self.precision.stability:
             size += point.weigh(np.array(self.precision.underflow) for _ in point.dy)
         return difference / size if math.isfinite(difference) else math.inf
+
+
+class Float64Oracle(Oracle):
+    """Answers what another oracle would ask of mpmath, once its screen has run, in float64."""
+
+    def __init__(self, full: Oracle) -> None:
+        super().__init__(full.layer, full.point, np.dtype(float), screen=True)
+        self.precision, self.forward_error = full.precision, full.forward_error
+
+    def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
+        return self.screened(direction, claim, inward) or NO_SLOPE
+
+    def elsewhere(self, example: Example, direction: Direction, claim: Claim = NO_CLAIM) -> Slope:
+        with suppress(Leak):
+            return Screen(self.point.at(example)).slope(direction, claim)
+        return NO_SLOPE
+
+    def under_noise(
+        self, example: Example, direction: Direction, claim: Claim, size: float, seed: int
+    ) -> Slope:
+        with suppress(Leak):
+            noise = NoisyDual(size, seed, rounds_values=True)
+            slope = Screen(self.point.at(example)).noisy_slope(direction, noise)
+            return Slope(slope, slope)
+        return NO_SLOPE
+
+    @cached_property
+    def formula(self) -> Formula:
+        """A backward in float64 has no digits to spare, so it gets errors in their place.
+
+        A formula that loses its digits then changes grossly, and a wrong one stays as it is.
+        """
+        arithmetic = Dual() if self.is_narrow else NoisyDual(self.precision.agreement, 0, True)
+        return self._formula_by(
+            lambda: replace(self.point, layer=self.layer).formula_in(arithmetic)
+        )

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -107,9 +107,12 @@ class Point:
             raise Leak("the precise run gave outputs of another shape")
         return outputs, seen
 
-    def pull_back_lifted(
-        self, arithmetic: Multiprecision
-    ) -> tuple[Mapping[str, Any], Observations]:
+    def observed(self, arithmetic: Arithmetic) -> Observations:
+        """What a forward does, with no native run to compare it with."""
+        inputs = partial(self._lifted, arithmetic, {}, 0)
+        return self._interpret(arithmetic, lambda: running.outputs(self.layer, inputs(), 0))[1]
+
+    def pull_back_lifted(self, arithmetic: Arithmetic) -> tuple[Mapping[str, Any], Observations]:
         """The layer's own backward, free of rounding."""
 
         def pull_back() -> Mapping[str, Any]:
@@ -119,6 +122,16 @@ class Point:
             return pullback([arithmetic.lift(dy) for dy in self.example.dy])
 
         return self._interpret(arithmetic, pull_back)
+
+    def formula_in(self, arithmetic: Arithmetic) -> tuple[dict[str, Array], np.dtype[Any] | None]:
+        """What the backward gives in this arithmetic, and the dtype that it rounds through."""
+        gradients, seen = self.pull_back_lifted(arithmetic)
+        return {
+            name: np.zeros_like(x)
+            if gradients.get(name) is None
+            else arithmetic.lower(gradients[name])
+            for name, x in self.values.items()
+        }, seen.coarsest
 
     def _lifted(self, arithmetic: Arithmetic, direction: Direction, step_bits: int) -> Inputs:
         inputs = {}

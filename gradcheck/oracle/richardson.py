@@ -92,6 +92,12 @@ class Richardson(Differentiator):
                 break
         return _best([level for level in converged if level.reach <= tolerances.NEAR])
 
+    def glance(self, direction: Direction, reach: float = 2.0**-16) -> float:
+        """One central difference, with no measure of its error. NaN if it leaves the domain."""
+        step = reach / max(np.abs(part).max() for part in direction.values())
+        above, below = self._change(direction, step), self._change(direction, -step)
+        return math.nan if above is None or below is None else (above - below) / (2 * step)
+
     def _levels(self, direction: Direction, claim: Claim, inward: bool = False) -> Iterator[Level]:
         values = self.point.values
         longest = max(np.abs(v).max() for v in direction.values())
@@ -170,6 +176,16 @@ def _apparent_dtype(output: Array) -> np.dtype[Any]:
     return output.dtype
 
 
+class OneStep(Richardson):
+    """A single central difference, as the second witness to what the screen has found."""
+
+    name = "complex-step"
+
+    def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
+        value = self.glance(direction, tolerances.MARGIN * math.sqrt(self._epsilon))
+        return Slope(value, value)
+
+
 class OrdinarySteps(Richardson):
     """For a forward that is smooth only to steps of ordinary size, as a solver is."""
 
@@ -200,9 +216,3 @@ class OrdinarySteps(Richardson):
             if reach < least and count >= FEWEST_LEVELS:
                 break
         return best
-
-    def glance(self, direction: Direction, reach: float = 2.0**-16) -> float:
-        """One central difference, with no measure of its error. NaN if it leaves the domain."""
-        step = reach / max(np.abs(part).max() for part in direction.values())
-        above, below = self._change(direction, step), self._change(direction, -step)
-        return math.nan if above is None or below is None else (above - below) / (2 * step)

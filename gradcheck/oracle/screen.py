@@ -26,13 +26,8 @@ class Screen(Differentiator):
         left, split_backwards = self._one_sided(negated(direction))
         return Slope(-left, right, split_ties=max(split_ties, split_backwards))
 
-    def rounding(self, direction: Direction, size: float, seed: int) -> float:
-        """How far the slope moves if each step of the chain rule has this relative error."""
-        exact, noisy = (
-            sum(map(dot, self.point.dy, self._tangents(direction, each)[0]))
-            for each in (DUAL, NoisyDual(size, seed))
-        )
-        return abs(noisy - exact)
+    def noisy_slope(self, direction: Direction, noise: NoisyDual) -> float:
+        return sum(map(dot, self.point.dy, Screen(self.point)._tangents(direction, noise)[0]))
 
     def terms(self, direction: Direction) -> list[Array]:
         """What each output adds to the slope."""

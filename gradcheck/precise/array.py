@@ -18,8 +18,7 @@ from gradcheck.precise.watch import (
     leak,
     note_precision,
     note_replaced,
-    note_work,
-    require_no_alias,
+    note_result,
     unsupported,
 )
 
@@ -55,14 +54,12 @@ class Lifted:
 
     def like(self, data: Any, dtype: np.dtype[Any] | None = None) -> Any:
         """Wrap a result computed from this array's data. A bare element becomes a scalar."""
-        require_no_alias()
+        note_result(data)
         if dtype is None:
             dtype = self.dtype
         if dtype is not FLOAT64 and self.origin.varies:
             note_precision(dtype)
         if type(data) is np.ndarray:
-            if data.size > 100 and data.base is None:
-                note_work(data.size)
             return LiftedArray(data, dtype, self.arithmetic, self.origin)
         cell = np.empty((), self.data.dtype)
         cell[()] = data

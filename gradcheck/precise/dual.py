@@ -99,10 +99,11 @@ class Dual(Arithmetic):
 
 @dataclass(frozen=True)
 class NoisyDual(Dual):
-    """Exact values, but an error of its own in each tangent. It shows the terms that cancel."""
+    """An error of its own in each tangent, and in each value too if `rounds_values`."""
 
     size: float
     seed: int
+    rounds_values: bool = False
 
     def apply(self, name: str, operands: list[Array], dtype: np.dtype[Any]) -> Any:
         return self._disturbed(super().apply(name, operands, dtype))
@@ -115,7 +116,8 @@ class NoisyDual(Dual):
 
     def _disturbed(self, data: Any) -> Any:
         errors = self.size / 2 * signed(np.shape(data), self.seed + 31 * next_step())
-        return _pack(np.asarray(data).real, np.imag(data) * (1 + errors))
+        values = np.asarray(data).real * (1 + errors * self.rounds_values)
+        return _pack(np.asarray(values), np.imag(data) * (1 + errors))
 
 
 def _contiguous(part: Array) -> Array:

@@ -39,6 +39,8 @@ class Observations:
     comparisons: int = 0  # operations that compare values; a loop's count changes with its input
     stopped_at: str = ""  # the first line at which the user's code stops a gradient
     honoured: str = ""  # a gradient that was stopped on purpose, and so held constant
+    results: int = 0  # of operations, which a loop in Python has many of
+    numbers: int = 0  # in those that are large
     ties: int = 0  # pairs of compared values that were exactly equal
     split_ties: int = 0  # pairs with equal values but different tangents
 
@@ -47,7 +49,7 @@ class Observations:
 class PreciseRun:
     arithmetic: "Arithmetic"
     frame: FrameType  # the one that started it
-    budget: float  # the numbers that it may still compute, counted in large arrays only
+    budget: float  # the numbers that it may compute, counted in large arrays only
     observations: Observations = field(default_factory=Observations)
     leak: Leak | None = None  # the first, kept in case the user's code swallows it
     leak_stack: list[FrameType] = field(default_factory=list)
@@ -87,10 +89,16 @@ def unsupported(what: str) -> Leak:
     return leak(f"there is no precise rule for {what}", Unsupported)
 
 
-def note_work(numbers: int) -> None:
-    if run := RUN.get():
-        run.budget -= numbers
-        if run.budget < 0:
+def note_result(data: Any) -> None:
+    """Count the result of an operation against the budget of the active run."""
+    if (run := RUN.get()) is None:
+        return
+    if run.replaced:
+        require_no_alias()
+    run.observations.results += 1
+    if type(data) is np.ndarray and data.size > 100 and data.base is None:
+        run.observations.numbers += data.size
+        if run.observations.numbers > run.budget:
             raise leak("the precise run would take too long", OverBudget)
 
 

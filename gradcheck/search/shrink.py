@@ -12,6 +12,7 @@ from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.model.example import Example
 from gradcheck.model.layer import Array
 from gradcheck.model.vectors import joined, split_like
+from gradcheck.oracle.screen import Screen
 from gradcheck.search.building import Builder
 from gradcheck.search.drawing import simplest
 from gradcheck.search.limits import elements
@@ -111,8 +112,9 @@ class Shrinker:
         """The example's judgement if it shows the same fault, at about the same size."""
         if example is None or self.budget <= 0:
             return None
-        self.budget -= 1 + elements(example) / 1000
         found = self.judge.again(example, self.first)
+        is_quick = found is not None and found.method == Screen.name
+        self.budget -= 1 + elements(example) / (50_000 if is_quick else 1000)
         return found if found and is_same_fault(self.first, found) else None
 
 
