@@ -10,6 +10,7 @@ formula is right, which decides k and the name of the fault.
 
 import itertools
 import math
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -55,6 +56,10 @@ def beyond_allowance(comparison: Comparison) -> Finding:
     if has_right_formula(comparison):
         slip = formula.narrowing and f"the backward rounds through {formula.narrowing}"
         return Finding("wrong" if slip else "unstable", error, slip=slip)
+    # No step in float64 could show so small a slope, such as a converged bisection leaves.
+    unseen = tolerances.MARGIN**2 * sys.float_info.epsilon * comparison.output_scale
+    if comparison.scale * comparison.oracle.point.magnitude < unseen:
+        return set_aside(Aside.NEGLIGIBLE)
     # A clip far out in a tail, or a rounded constant, changes the formula but no result.
     k = min(precision.agreement, tolerances.NEGLIGIBLE)
     sizes = (

@@ -208,6 +208,7 @@ class OrdinarySteps(Richardson):
             )
             if is_smooth and not (best.is_finite and best.error < central.error + gap.error):
                 best = Slope(central.value, central.value, central.error + gap.error)
+                continue
             # Only a kink nearby, which spoils the longer steps, calls for much shorter ones.
             is_settled = (
                 best.is_finite and best.error * tolerances.DWARFS < tolerances.ROUGH * scale
