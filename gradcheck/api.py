@@ -7,6 +7,7 @@ from numbers import Integral
 from types import TracebackType
 from typing import Any
 
+from gradcheck.blame import with_culprits
 from gradcheck.errors import UsageError
 from gradcheck.model.example import Example
 from gradcheck.model.layer import Array
@@ -54,12 +55,7 @@ def audit(
     seed, budget = _whole(seed, defaults.seed), _whole(max_examples, defaults.max_examples)
     with _Boundary():
         spec = _as_spec(forward, backward, options)
-        report = audit_spec(spec, seed=seed, max_examples=budget)
-        if report.counterexample:
-            from gradcheck.blame import with_culprits  # `check` has no need of it
-
-            report = with_culprits(spec, report)
-        return _passed(report)
+        return _passed(audit_spec(spec, seed=seed, max_examples=budget, blame=with_culprits))
 
 
 def check(

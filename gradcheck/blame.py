@@ -1,91 +1,104 @@
 """Which layers within a faulty model are to blame. Each is recorded, and then judged alone."""
 
-import operator
-from contextlib import suppress
-from dataclasses import replace
-from typing import NoReturn
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
 
-from gradcheck.errors import Unjudgeable, UsageError
+from gradcheck.errors import UsageError
 from gradcheck.judge.native import Stopped, run_natively
-from gradcheck.layers.detect import backward_of
-from gradcheck.model.running import as_the_program, preserved_state
+from gradcheck.layers.detect import backward_of, library_for, maker_of
+from gradcheck.model.problem import Problem
+from gradcheck.model.running import as_the_program
 from gradcheck.model.spec import Spec
 from gradcheck.model.training import CALLS
-from gradcheck.pipeline import audit_spec, home_of
+from gradcheck.pipeline import audit_spec
+from gradcheck.precise.patcher import frames_of
+from gradcheck.precise.watch import is_user_code
 from gradcheck.prepare import prepare
 from gradcheck.recording.findings import Recorded, used
 from gradcheck.recording.recorder import Recorder
 from gradcheck.report import Report
 from gradcheck.report.report import FAULTS
 
-EXAMPLES = 20  # for each inner layer, which is known to be at fault at its first if at all
+EXAMPLES = 20  # for each layer, whose first is the very call at which the model failed
 
 
-def with_culprits(spec: Spec, report: Report) -> Report:
+def with_culprits(spec: Spec, problem: Problem, report: Report) -> Report:
     """The report, with the innermost faulty layers that its counterexample runs."""
-    if report.verdict not in FAULTS or report.counterexample is None:
-        return report
-    inner = [layer for layer in _layers_within(spec, report) if not _is_itself(layer, spec)]
-    faulty = [(layer, fault) for layer in inner if (fault := _fault(layer.found.spec, report.seed))]
-    if not faulty:
-        return report
-    culprits = [
-        replace(fault, name=layer.found.name)
+    assert report.counterexample is not None
+    if maker_of(spec.forward) == "jax" and backward_of(spec.forward):
+        return report  # its own rule replaces any within it
+    inputs = {name: x for name, x in report.counterexample.inputs.items() if name != CALLS}
+    example = replace(report.counterexample, inputs=inputs)
+
+    if problem.max_shapes:  # what it has compiled would run no Python
+        problem = next(each for each in prepare(spec) if each.mode == problem.mode)
+
+    def run() -> None:
+        with suppress(Stopped, UsageError):
+            run_natively(problem.layer, example, problem.wrt + example.parameters)
+
+    is_numpy = problem.layer.contract.library == "numpy"  # torch and JAX show every rule unasked
+    model = _Model(spec, report.seed, _namespaces(run) if is_numpy else ())
+    with model.recorded() as recorder, as_the_program():
+        run()
+    inner = (layer for layer in used(recorder) if not _is_itself(layer, spec))
+    faulty = [(layer, fault) for layer in inner if (fault := model.fault(layer.found.spec, []))]
+    layers = [layer for layer, _ in faulty]
+    culprits = tuple(
+        fault
         for layer, fault in faulty
-        if _fails_without(
-            layer.found.spec, [other for other, _ in faulty if other is not layer], report.seed
-        )
-    ]
-    if not culprits or _fails_without(spec, [layer for layer, _ in faulty], report.seed):
-        return replace(report, culprits=tuple(culprits))
-    return replace(
-        report, culprits=tuple(culprits), has_own_fault=False, location=culprits[0].location
+        if len(layers) == 1 or model.fault(layer.found.spec, [x for x in layers if x is not layer])
     )
-
-
-def _layers_within(spec: Spec, report: Report) -> list[Recorded]:
-    recorder, example = Recorder(), report.counterexample
-    assert example is not None
-    example = replace(example, inputs={k: v for k, v in example.inputs.items() if k != CALLS})
-    with suppress(Stopped, Unjudgeable, UsageError), preserved_state():
-        if problem := home_of(example, prepare(spec)):
-            with recorder.recording(), as_the_program():
-                run_natively(problem.layer, example, problem.wrt + example.parameters)
-    return used(recorder)
-
-
-def _is_itself(layer: Recorded, spec: Spec) -> bool:
-    own, owner = layer.found.spec, getattr(spec.forward, "__self__", spec.forward)
-    is_same = any(own.forward is each for each in (spec.forward, owner, type(owner)))
-    if is_same or layer.sighting.library != "jax":
-        return is_same or (own.backward or ...) is spec.backward
-    # A rule that is a closure is copied, or made anew at each call.
-    rules = (getattr(backward_of(each.forward), "__code__", None) for each in (own, spec))
-    return operator.is_(*rules)
+    if not culprits or model.fault(spec, layers):
+        return replace(report, culprits=culprits)
+    return replace(report, culprits=culprits, has_own_fault=False, location=culprits[0].location)
 
 
 class _Found(Exception):
     """Ends an audit at its first fault, since that needs no shrinking here."""
 
 
-def _fault(spec: Spec, seed: int) -> Report | None:
-    def stop(report: Report) -> NoReturn:
-        raise _Found(report)
+@dataclass(frozen=True)
+class _Model:
+    spec: Spec
+    seed: int
+    namespaces: Sequence[Mapping[str, Any]]  # of the code that it runs
 
-    try:
-        report = audit_spec(spec, seed=seed, max_examples=EXAMPLES, on_fault=stop)
-    except _Found as found:
-        return found.args[0]  # type: ignore[no-any-return]
-    except UsageError:
-        return None
-    return report if report.verdict in FAULTS else None
+    @contextmanager
+    def recorded(self, cut: Sequence[Recorded] = ()) -> Iterator[Recorder]:
+        spec, recorder = self.spec, Recorder()
+        recorder.cut = {(x.sighting.module, x.sighting.attribute): x.sighting for x in cut}
+        library = library_for(spec.forward, spec.inputs, spec.framework).name
+        with recorder.recording_within(library, self.namespaces):
+            yield recorder
+
+    def fault(self, spec: Spec, cut: Sequence[Recorded]) -> Report | None:
+        """The first fault of a layer, while these others give constant outputs."""
+
+        def stop(report: Report) -> NoReturn:
+            raise _Found(report)
+
+        try:
+            with self.recorded(cut):
+                report = audit_spec(spec, seed=self.seed, max_examples=EXAMPLES, on_fault=stop)
+        except _Found as found:
+            return found.args[0]  # type: ignore[no-any-return]
+        except UsageError:
+            return None
+        return report if report.verdict in FAULTS else None
 
 
-def _fails_without(spec: Spec, others: list[Recorded], seed: int) -> bool:
-    """Whether it is still at fault once these layers give constant outputs."""
-    if not others:
-        return True
-    recorder = Recorder()
-    recorder.cut = {(o.sighting.module, o.sighting.attribute): o.sighting for o in others}
-    with recorder.recording():
-        return _fault(spec, seed) is not None
+def _namespaces(run: Callable[[], None]) -> list[Mapping[str, Any]]:
+    """The modules of the user's functions that run, and the classes of their objects."""
+    frames = [frame for frame in frames_of(run) if is_user_code(frame.f_globals)]
+    modules = {id(frame.f_globals): frame.f_globals for frame in frames}
+    kinds = {type(frame.f_locals.get("self")) for frame in frames}
+    return [*modules.values(), *({"__name__": k.__module__, k.__name__: k} for k in kinds)]
+
+
+def _is_itself(layer: Recorded, spec: Spec) -> bool:
+    own, owner = layer.found.spec, getattr(spec.forward, "__self__", spec.forward)
+    is_same = any(own.forward is each for each in (spec.forward, owner, type(owner)))
+    return is_same or (own.backward or ...) is spec.backward

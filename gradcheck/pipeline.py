@@ -36,10 +36,12 @@ def audit_spec(
     replay: Sequence[Example] = (),
     screen: bool = True,
     on_fault: Callable[[Report], object] = bool,
+    blame: Callable[[Spec, Problem, Report], Report] | None = None,
 ) -> Report:
     """Search for a fault, starting with the stored examples in `replay`.
 
     `on_fault` is told of each fault as it is found, before the slow work of shrinking it.
+    `blame` adds to the report on a fault what it finds within the layer.
     """
     from gradcheck.engine.auditing import audit_problem  # `check` has no need of Hypothesis
 
@@ -52,13 +54,16 @@ def audit_spec(
     def audit(problems: list[Problem]) -> Report:
         scope, reports = _scope(spec, problems), {}
         for problem in problems:
-            stored = [example for example in replay if home_of(example, problems) is problem]
+            stored = [example for example in replay if _home(example, problems) is problem]
             reports[problem.mode] = audit_problem(
                 problem, seed, max_examples, stored, screen, scope, tell
             )
             if spec.calls and reports[problem.mode].verdict == "wrong":
                 break  # further calls would only show it again
-        return scope.applied(over_modes(reports))
+        report = scope.applied(over_modes(reports))
+        if blame and report.counterexample and (home := _home(report.counterexample, problems)):
+            return blame(spec, home, _named(report, spec, seed))
+        return report
 
     return _report(spec, seed, audit)
 
@@ -83,7 +88,7 @@ def replay_spec(spec: Spec, example: Example) -> Report:
     from gradcheck.engine.stored import replay_problem  # `check` has no need of Hypothesis
 
     def replay(problems: list[Problem]) -> Report:
-        if (problem := home_of(example, problems)) is None:
+        if (problem := _home(example, problems)) is None:
             raise Unjudgeable("the layer no longer has the mode of the stored example")
         return replay_problem(problem, example)
 
@@ -118,7 +123,7 @@ def _report(
 
 def _named(report: Report, spec: Spec, seed: int) -> Report:
     name = spec.name or _name(spec.forward)
-    return replace(report, name=name, location=_location(spec), seed=seed)
+    return replace(report, name=name, location=report.location or _location(spec), seed=seed)
 
 
 def _scope(spec: Spec, problems: list[Problem]) -> Scope:
@@ -144,7 +149,7 @@ def _scope(spec: Spec, problems: list[Problem]) -> Scope:
     )
 
 
-def home_of(example: Example, problems: list[Problem]) -> Problem | None:
+def _home(example: Example, problems: list[Problem]) -> Problem | None:
     """The problem of a stored example. One from before the layer had modes goes to the first."""
     homes = (p for p in problems if example.mode in (str(p.mode), ""))
     return next(homes, None)

@@ -36,6 +36,7 @@ AFTER_A_FAULT = 40  # examples in which a small fault is searched past
 FEWEST_FOR_A_CALL = 30  # examples, however many real calls share the budget
 REAL_ELEMENTS = 20_000  # in all the examples of one real call
 FOR_LONG_EXAMPLES = 50  # a smaller budget asks for a quick look
+SOLVER_COST = 3  # examples of the budget, for one that takes hundreds of runs to judge
 ATTEMPTS = 4  # times the budget, when examples fall outside the forward's domain
 UNSCREENED = 12  # one small example in this many goes straight to mpmath
 COSTLY_ELEMENTS = 2000  # once mpmath has had to judge more, later examples are kept smaller
@@ -156,7 +157,8 @@ class _Search:
             self.builder.elements = UNSCREENED_ELEMENTS
         is_in_domain = judgement.native is not None or judgement.verdict != "inconclusive"
         self.attempts -= 1
-        self.wanted -= is_in_domain
+        is_solver = judgement.oracle is not None and judgement.oracle.is_solver
+        self.wanted -= SOLVER_COST if is_solver else is_in_domain
         if judgement.verdict == "wrong":
             self.wanted = min(self.wanted, AFTER_A_FAULT)
         return is_gross(judgement) if is_in_domain else None

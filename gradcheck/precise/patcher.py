@@ -50,14 +50,14 @@ class Patcher:
             try:
                 result = self._attempt(run, body)
             except Exception:
-                if self._learn(run.leak_stack + _rehearse(rehearsal)):
+                if self._learn(run.leak_stack + frames_of(rehearsal)):
                     continue
                 if run.leak is None:
                     raise
             else:
                 if run.leak is None:
                     return result, run.observations
-                if self._learn(run.leak_stack + _rehearse(rehearsal)):
+                if self._learn(run.leak_stack + frames_of(rehearsal)):
                     continue
             raise run.leak from None
 
@@ -149,7 +149,7 @@ def _cells(frame: FrameType) -> Iterable[_Cell]:
                     yield _Cell(cell, leaky[name], substitute(leaky[name]))
 
 
-def _rehearse(rehearsal: Callable[[], object]) -> list[FrameType]:
+def frames_of(rehearsal: Callable[[], object]) -> list[FrameType]:
     """One frame of each Python function that a native run calls."""
     frames: dict[int, FrameType] = {}
 

@@ -1,12 +1,12 @@
 """What a recording found, with each layer named as an audit of its module would name it."""
 
-import os
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 
 from gradcheck.discover import Found, Source, modules
+from gradcheck.recording.packages import is_installed
 from gradcheck.recording.recorder import Recorder
 from gradcheck.recording.sightings import Sighting
 
@@ -68,11 +68,15 @@ def _unused(recorder: Recorder) -> list[str]:
         s
         for s in sightings
         if not (s.has_run or s.module.startswith("gradcheck.")) and _is_layer(s)
-        if s.library != "numpy" or not is_installed(s) or s.module.partition(".")[0] in packages
+        if s.library != "numpy"
+        or not is_installed(s.file)
+        or s.module.partition(".")[0] in packages
     ]
     return [
         name
-        for _, name in sorted((is_installed(s), f"{_source(s).label}:{s.attribute}") for s in idle)
+        for _, name in sorted(
+            (is_installed(s.file), f"{_source(s).label}:{s.attribute}") for s in idle
+        )
     ]
 
 
@@ -83,16 +87,9 @@ def _is_layer(sighting: Sighting) -> bool:
     return not (uses_framework and sighting.spec.backward)
 
 
-def is_installed(sighting: Sighting) -> bool:
-    return any(
-        os.path.basename(entry).endswith("-packages") and sighting.file.startswith(entry)
-        for entry in sys.path
-    )
-
-
 def _source(sighting: Sighting) -> Source:
     path = Path(sighting.file)
-    if is_installed(sighting) or not (path.suffix == ".py" and path.is_file()):
+    if is_installed(sighting.file) or not (path.suffix == ".py" and path.is_file()):
         is_script = sighting.module == "__main__" and path.is_file()
         return Source(sighting.module, (), path, path.stem if is_script else sighting.module)
     return modules(sighting.file)[0]

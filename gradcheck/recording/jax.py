@@ -32,7 +32,8 @@ class Observer:
         self.recorder = recorder
         for kind, attribute in KINDS.items():
             recorder.taps.add(kind.__call__, functools.partial(self._call, attribute))
-        jax.clear_caches()  # type: ignore[no-untyped-call]  # or what was traced before would not show
+        if recorder.is_whole:  # or what was traced before would not show
+            jax.clear_caches()  # type: ignore[no-untyped-call]
 
     def search(self, namespace: Mapping[str, Any]) -> None:
         for value in list(namespace.values()):

@@ -35,7 +35,7 @@ class Observer:
         self._members: dict[type, list[Any]] = {}  # of each layer's class, when it was searched
         self._modules: dict[int, tuple[Mapping[str, Any], list[Any]]] = {}  # and their functions
         self._open: list[Any] = []  # see `Pair`
-        for kind in _all_classes():
+        for kind in _all_classes() if recorder.is_whole else ():
             with suppress(Exception):
                 self._search_class(kind)
 
@@ -122,13 +122,14 @@ class Observer:
 
 
 def _all_classes() -> Iterator[type]:
+    """Those that were defined within functions, so that no module holds them."""
     found: list[type] = [object]
     seen = {id(object)}
     for kind in found:
         heirs: list[type] = type.__subclasses__(kind)
         found += [heir for heir in heirs if id(heir) not in seen]
         seen.update(map(id, heirs))
-        yield kind
+        yield from [kind] * ("<locals>" in type.__getattribute__(kind, "__qualname__"))
 
 
 def _members(kind: type) -> list[Any]:

@@ -4,7 +4,6 @@ import ast
 import builtins
 import os
 import sys
-import sysconfig
 import threading
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -14,10 +13,10 @@ from typing import Any, NamedTuple
 
 from gradcheck.errors import UsageError
 from gradcheck.recording import taps
+from gradcheck.recording.packages import is_installed
 from gradcheck.recording.recorder import EnoughSteps, Recorder
 
 OWN_FILES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, taps.FILE)
-LIBRARY_FOLDERS = tuple(map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
 SEARCH = f"__import__('sys').modules[{__name__!r}].search()"
 _recorder: Recorder | None = None
 
@@ -147,6 +146,5 @@ def _await_threads() -> None:
     for thread in threading.enumerate():
         work = getattr(thread, "_target", None) or type(thread)
         home = sys.modules.get(getattr(work, "__module__", ""))
-        is_library = str(getattr(home, "__file__", "")).startswith(LIBRARY_FOLDERS)
-        if not (thread.daemon or is_library):
+        if not (thread.daemon or is_installed(getattr(home, "__file__", ""))):
             thread.join()

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from multiprocessing.process import BaseProcess
@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from gradcheck.recording.imports import watch_imports
+from gradcheck.recording.packages import NumpyUsers
 from gradcheck.recording.taps import Taps
 
 if TYPE_CHECKING:
@@ -41,20 +42,42 @@ class Recorder:
         self.has_enough = False
         self.started_processes = False
         self.is_on = False
+        self.is_whole = True  # it looks for layers in all that has been imported
         self._observers: dict[str, Observer] = {}
+        self._users = NumpyUsers()
         self._is_searching = False
         self._pending: list[Mapping[str, Any]] = []
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        try:
-            self.is_on = True
+        with self._on():
             for starter in (BaseProcess.start, subprocess.Popen.__init__):
                 self.taps.add(starter, self._starts_process)
             watch_imports(self.taps, self._imported)
             self._pending += [vars(m) for m in list(sys.modules.values()) if type(m) is ModuleType]
+            self._is_searching = True  # until every observer is there
             for library in (name for name in LIBRARIES if name in sys.modules):
-                self._imported(sys.modules[library])
+                self._observe(library)
+            self._is_searching = False
+            self.search({})
+            yield
+
+    @contextmanager
+    def recording_within(
+        self, library: str, namespaces: Sequence[Mapping[str, Any]]
+    ) -> Iterator[None]:
+        """Where the code that will run is known. It starts far sooner."""
+        self.is_whole = False
+        with self._on():
+            self._observe(library)
+            for namespace in namespaces:
+                self.search(namespace)
+            yield
+
+    @contextmanager
+    def _on(self) -> Iterator[None]:
+        try:
+            self.is_on = True
             yield
         finally:
             self.is_on = False
@@ -69,9 +92,11 @@ class Recorder:
         try:
             while self._pending:
                 namespace = self._pending.pop()
-                for observer in list(self._observers.values()):
-                    with suppress(Exception):  # of some lazy object, which is no layer
-                        observer.search(namespace)
+                for library, observer in list(self._observers.items()):
+                    is_sifted = library == "numpy" and self.is_whole
+                    for each in self._users.admitted_by(namespace) if is_sifted else [namespace]:
+                        with suppress(Exception):  # of some lazy object, which is no layer
+                            observer.search(each)
         finally:
             self._is_searching = False
 
@@ -113,9 +138,12 @@ class Recorder:
             _thread.interrupt_main()
 
     def _imported(self, module: ModuleType) -> None:
-        if (name := module.__name__) in LIBRARIES and name not in self._observers:
-            self._observers[name] = import_module(f"{__package__}.{name}").Observer(self)
+        if module.__name__ in LIBRARIES and module.__name__ not in self._observers:
+            self._observe(module.__name__)
         self.search(vars(module))
+
+    def _observe(self, library: str) -> None:
+        self._observers[library] = import_module(f"{__package__}.{library}").Observer(self)
 
     def _starts_process(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Libraries run small tools as they are imported, and those hold no layers."""

@@ -16,7 +16,8 @@ import cloudpickle
 
 from gradcheck.discover import Found, Source
 from gradcheck.layers.detect import is_framework_layer
-from gradcheck.recording.findings import Recorded, is_installed
+from gradcheck.recording.findings import Recorded
+from gradcheck.recording.packages import is_installed
 from gradcheck.runner import host
 
 
@@ -51,7 +52,7 @@ def _survives_a_fork(layer: Recorded) -> bool:
 def _parcel(layer: Recorded) -> bytes:
     """The user's own module goes by value, as the program left it. A worker may not find it."""
     module = sys.modules.get(layer.sighting.module)
-    if module and not is_installed(layer.sighting) and module.__name__ != "__main__":
+    if module and not is_installed(layer.sighting.file) and module.__name__ != "__main__":
         cloudpickle.register_pickle_by_value(module)
     _Pickler(stream := io.BytesIO()).dump([layer.found])
     return stream.getvalue()

@@ -10,6 +10,8 @@ from gradcheck.blame import with_culprits
 from gradcheck.discover import Config, Found
 from gradcheck.model.codec import decode_example, encode_example
 from gradcheck.model.example import Example
+from gradcheck.model.problem import Problem
+from gradcheck.model.spec import Spec
 from gradcheck.pipeline import audit_spec
 from gradcheck.report import WORST_FIRST, Report
 from gradcheck.runner import host
@@ -31,10 +33,15 @@ def audit_layer(
             worst = rank
             host.leave_interim(for_parent(fault))
 
-    report = audit_spec(spec, seed=seed, max_examples=max_examples, replay=replay, on_fault=keep)
-    if report.counterexample:
+    def blame(spec: Spec, problem: Problem, report: Report) -> Report:
         host.leave_interim(for_parent(report))
-    return for_parent(with_culprits(spec, report))
+        return with_culprits(spec, problem, report)
+
+    return for_parent(
+        audit_spec(
+            spec, seed=seed, max_examples=max_examples, replay=replay, on_fault=keep, blame=blame
+        )
+    )
 
 
 def portable_report(report: Report) -> Report:

@@ -73,13 +73,15 @@ def rigid_lengths(array: Array, lengths: Collection[int]) -> Iterator[int]:
 
 
 def option_like(value: Any, term: Terms, tied: Collection[int]) -> Any:
-    """A number or a shape beside the arrays, which follows them in these lengths."""
+    """A shape beside the arrays follows their lengths. A lone number follows only those `tied`."""
     numbers = list(value) if isinstance(value, tuple | list) else [value]
-    follows = [type(n) is int and n in tied and n >= SHORTEST_OPTION for n in numbers]
+    is_shape = isinstance(value, tuple | list)
+    follows = [type(n) is int and (is_shape or n in tied) and n >= SHORTEST_OPTION for n in numbers]
     if not (any(follows) and all(type(n) is int and n >= 0 for n in numbers)):
         return value
     terms = (term(n) if is_tied else str(n) for n, is_tied in zip(numbers, follows))
-    return Lengths.of(" ".join(terms), type(value))
+    like = Lengths.of(" ".join(terms), type(value))
+    return like if like.needs else value
 
 
 def _is_one_hot(array: Array) -> bool:
