@@ -7,6 +7,7 @@ from numbers import Integral
 from types import TracebackType
 from typing import Any
 
+from gradcheck.engine.checking import Screening
 from gradcheck.errors import UsageError
 from gradcheck.model.example import Example
 from gradcheck.model.layer import Array
@@ -63,13 +64,14 @@ def check(
     *,
     dy: Any = None,
     seed: int | None = None,
-    screen: bool = True,
+    screen: Screening = True,
     **options: Any,
 ) -> Report:
     """Judge the backward at the concrete `inputs` given, for `dy` or else a random one.
 
     Takes a Spec, or the arguments of one. Raises GradientError unless the verdict is `pass`.
     With `screen=False`, mpmath judges even a large input that the fast screen would let through.
+    With `screen="always"`, the screen may clear a small one too.
     """
     with _Boundary():
         spec = _as_spec(forward, backward, options)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from types import CodeType
 from typing import Any
 
-from gradcheck.engine.checking import check_problem
+from gradcheck.engine.checking import Screening, check_problem
 from gradcheck.engine.gradient import gradient_of
 from gradcheck.engine.scope import Scope
 from gradcheck.engine.tally import over_modes
@@ -61,7 +61,7 @@ def audit_spec(
 
 
 def check_spec(
-    spec: Spec, *, dy: Any = None, seed: int = 0, screen: bool = True, diagnose: bool = True
+    spec: Spec, *, dy: Any = None, seed: int = 0, screen: Screening = True, diagnose: bool = True
 ) -> Report:
     """Judge the concrete inputs of the Spec. Without `screen`, mpmath does so at any size."""
 
@@ -134,7 +134,7 @@ def _scope(spec: Spec, problems: list[Problem]) -> Scope:
     declared = (any(is_within(k, name) for name in spec.inputs) for k in problems[0].wrt)
     return Scope(
         Coverage(problems[0].sources, is_backward),
-        rule=written if is_trusted else None,
+        rule=written if is_trusted and spec.checks_backward else None,
         is_guessed=not spec.inputs or not all(declared),
         says_gradient=lambda name: name.partition("[")[0].rpartition(".")[2] in names.GRADIENT_WORD,
     )

@@ -18,6 +18,7 @@ from gradcheck.layers.numpy.methods import setup_methods
 from gradcheck.layers.numpy.plain import is_plain
 from gradcheck.layers.numpy.tensors import tensor_code
 from gradcheck.layers.wrappers.batched import Batched
+from gradcheck.layers.wrappers.batched_derivatives import BatchedGradients, BatchedTangents
 from gradcheck.layers.wrappers.complex import as_real, merge
 from gradcheck.layers.wrappers.forward_mode import ForwardMode
 from gradcheck.layers.wrappers.second_order import SecondOrder
@@ -81,6 +82,8 @@ def _refuse_for_library(spec: Spec, library: Library) -> None:
             raise UsageError(
                 "NumPy has no forward mode of its own. Pass jvp=function(dx, **inputs)."
             )
+        for option in (name for name in ("vmap", "derivatives") if getattr(spec, name)):
+            raise UsageError(f"{option}= is for torch and JAX, and this is NumPy. Leave it out.")
         if spec.order > 1 and spec.double_backward is None:
             raise UsageError(
                 "NumPy cannot differentiate the backward. "
@@ -210,12 +213,14 @@ def _problems(spec: Spec, reading: Reading) -> list[Problem]:
         notes.append("The backward was checked as the gradient of its surrogate, not its forward.")
     if narrowed:
         notes.append(f"Checked with {', '.join(narrowed)} in float32, as autocast skips float64.")
+    asked = _asked(spec, binding.code)
     problem = Problem(
         binding.layer(),
         inputs,
         wrt,
         reading.sizes,
         rtol=spec.rtol,
+        sends_none=Derivative.UNUSED_OUTPUTS in asked,
         max_shapes=library.max_shapes,
         sources=(spec.forward, spec.backward, spec.reference or spec.surrogate),
         is_surrogate=spec.surrogate is not None,
@@ -226,7 +231,7 @@ def _problems(spec: Spec, reading: Reading) -> list[Problem]:
     for option in ("reference", "surrogate"):
         if (function := getattr(spec, option)) is not None:
             problem = replace(problem, reference=_reference(option, function, binding, problem))
-    derivatives = _derivatives(spec, binding, problem)
+    derivatives = _derivatives(asked, binding, problem)
     is_alone = bool(reading.setting) or len(derivatives) == 1
     return [
         as_real(
@@ -239,22 +244,50 @@ def _problems(spec: Spec, reading: Reading) -> list[Problem]:
     ]
 
 
-def _derivatives(spec: Spec, binding: Binding, problem: Problem) -> dict[Derivative, Problem]:
-    layer, reference = problem.layer, problem.reference
-    problems = {Derivative.REVERSE: problem}
-    if layer.takes_none and binding.training and _has_several_outputs(problem):
-        problems[Derivative.UNUSED_OUTPUTS] = replace(problem, layer=UnusedOutputs(layer))
-    if spec.jvp or Derivative.FORWARD in binding.code.rules:
-        problems[Derivative.FORWARD] = replace(problem, layer=ForwardMode(layer, binding.constants))
-    if Derivative.VMAP in binding.code.rules and problem.wrt:
-        problems[Derivative.VMAP] = replace(problem, layer=Batched(layer, problem.wrt))
+def _asked(spec: Spec, code: Code) -> set[Derivative]:
+    usual = (Derivative.REVERSE, Derivative.UNUSED_OUTPUTS, *code.rules)
+    asked = set(map(Derivative, spec.derivatives or usual))
+    if spec.jvp:
+        asked.add(Derivative.FORWARD)
     if spec.order == 2 or spec.double_backward:
+        asked.add(Derivative.SECOND_ORDER)
+    if spec.vmap:
+        asked |= {Derivative.VMAP, Derivative.BATCHED_GRADIENTS}
+    if spec.vmap and Derivative.FORWARD in asked:
+        asked.add(Derivative.BATCHED_TANGENTS)
+    # Each variant is held to the plain derivative, so that is checked too.
+    if Derivative.BATCHED_TANGENTS in asked:
+        asked.add(Derivative.FORWARD)
+    if spec.checks_backward:
+        asked.add(Derivative.REVERSE)
+    return asked
+
+
+def _derivatives(
+    asked: set[Derivative], binding: Binding, problem: Problem
+) -> dict[Derivative, Problem]:
+    layer, reference = problem.layer, problem.reference
+    has_backward = Derivative.REVERSE in asked
+    sends_none = problem.sends_none and layer.takes_none
+    forward = ForwardMode(layer, binding.constants, has_backward, sends_none)
+    wrapped: dict[Derivative, Layer] = {
+        Derivative.FORWARD: forward,
+        Derivative.BATCHED_GRADIENTS: BatchedGradients(layer),
+        Derivative.BATCHED_TANGENTS: BatchedTangents(forward),
+    }
+    if has_backward and sends_none and binding.training and _has_several_outputs(problem):
+        wrapped[Derivative.UNUSED_OUTPUTS] = UnusedOutputs(layer)
+    if problem.wrt:
+        wrapped[Derivative.VMAP] = Batched(layer, problem.wrt)
+    problems = {kind: replace(problem, layer=each) for kind, each in wrapped.items()}
+    problems[Derivative.REVERSE] = problem
+    if Derivative.SECOND_ORDER in asked:
         # A NumPy reference has no backward to differentiate.
         plain = SecondOrder(reference) if reference and binding.code.library.has_autodiff else None
         problems[Derivative.SECOND_ORDER] = replace(
             problem, layer=SecondOrder(layer), reference=plain
         )
-    return problems
+    return {kind: problems[kind] for kind in Derivative if kind in asked and kind in problems}
 
 
 def _require_wrt(binding: Binding, problem: Problem) -> None:

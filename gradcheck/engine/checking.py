@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal, TypeAlias
 
 from gradcheck.engine.scope import Scope
 from gradcheck.engine.tally import Tally
@@ -20,11 +21,18 @@ from gradcheck.report import Report
 from gradcheck.search.axes import Axes
 from gradcheck.search.limits import AFFORDABLE, CHEAP, elements, refuse_if_too_large
 
+Screening: TypeAlias = bool | Literal["always"]  # True leaves a small example to mpmath
+
 MOVED = "The fault is at a point near yours, since yours lies on a kink or could hide a fault."
 
 
 def check_problem(
-    problem: Problem, dy: Sequence[Array], seed: int, screen: bool, diagnose: bool, scope: Scope
+    problem: Problem,
+    dy: Sequence[Array],
+    seed: int,
+    screen: Screening,
+    diagnose: bool,
+    scope: Scope,
 ) -> Report:
     """`dy` is generated if it is empty, and for second order, whose outputs are others."""
     dy = () if problem.mode.derivative is Derivative.SECOND_ORDER else dy
@@ -32,11 +40,15 @@ def check_problem(
     judge, is_small = Judge(problem), elements(example) <= CHEAP
     tally = Tally(judge)
     watcher = scope.coverage if scope.awaits_rule else None
-    first = judge(example, screen and not is_small, coverage=watcher)
+    is_screened = bool(screen) and (screen == "always" or not is_small)
+    first = judge(example, is_screened, coverage=watcher)
     scope.add(first)
     tally.add(first)
-    for neighbour in _neighbours(first, vary_dy=screen and is_small and not dy):
-        if tally.fault is None and (second := judge(neighbour, screen)).verdict != "inconclusive":
+    for neighbour in _neighbours(first, vary_dy=bool(screen) and is_small and not dy):
+        if (
+            tally.fault is None
+            and (second := judge(neighbour, bool(screen))).verdict != "inconclusive"
+        ):
             tally.add(second)
             if second.is_fault and _is_moved(neighbour, first.example):
                 tally.remarks[MOVED] = None
@@ -55,7 +67,8 @@ def _use_fault(tally: Tally, first: Judgement) -> UseFault | None:
     contract, size, once = problem.layer.contract, elements(example), Step((example,))
     uses = [Use((replace(once, backwards=((0,), (0,))),))] * contract.has_graphs
     if contract.takes_any_loss and size <= AFFORDABLE:  # as torch's own checker sends them
-        uses += [Use((replace(once, loss=loss),)) for loss in (Loss.ZERO, Loss.UNDEFINED)]
+        uses += [Use((replace(once, loss=Loss.ZERO),))]
+        uses += [Use((replace(once, loss=Loss.UNDEFINED),))] * problem.sends_none
     if size <= CHEAP:  # beside mpmath, these are nearly free
         uses += [Use((replace(once, loss=Loss.SUM),))] * contract.takes_any_loss
         uses += [Use((once,), Trial.FILLED)] * contract.allocates

@@ -99,11 +99,22 @@ class Layer(ABC):
         return {}
 
     def push(self, inputs: Inputs, tangents: Inputs) -> list[Any]:
-        """Forward mode: the tangent of each output, from one for each differentiated input."""
+        """Forward mode: the tangent of each output, from one for each differentiated input.
+
+        If the layer `takes_none`, an input may be left without one.
+        """
         raise NotImplementedError
 
     def run_batched(self, inputs: Inputs, axes: Mapping[str, int]) -> tuple[list[Any], Pullback]:
         """`run` under `vmap`, along these axes of these inputs. Each output has the batch first."""
+        raise NotImplementedError
+
+    def pull_batched(self, inputs: Inputs, dy: Sequence[Array]) -> Mapping[str, Any]:
+        """One forward, and its backward under `vmap`. dy and the gradients have the batch first."""
+        raise NotImplementedError
+
+    def push_batched(self, inputs: Inputs, tangents: Inputs) -> list[Any]:
+        """`push` under `vmap`. All tangents have the batch first."""
         raise NotImplementedError
 
     def trainer(self) -> Trainer:

@@ -16,6 +16,8 @@ class Derivative(StrEnum):
     UNUSED_OUTPUTS = "unused outputs"
     FORWARD = "forward"
     VMAP = "vmap"
+    BATCHED_GRADIENTS = "batched gradients"
+    BATCHED_TANGENTS = "batched tangents"
     SECOND_ORDER = "second order"
 
 
@@ -52,6 +54,7 @@ class Problem:
     sizes: Mapping[str, Size] = field(default_factory=dict)
     mode: Mode = Mode()
     rtol: float = 0.0
+    sends_none: bool = True  # whether the backward must take an undefined dy
     reference: Layer | None = None  # a plain forward, for the oracle to run in place of a kernel
     is_surrogate: bool = False  # the reference is a smooth function that the backward stands for
     honours_stops: bool = False  # the gradients that the user's code stops are meant

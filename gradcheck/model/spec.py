@@ -7,6 +7,7 @@ from typing import Any
 
 from gradcheck.errors import UsageError
 from gradcheck.model.dims import Size, validate_sizes
+from gradcheck.model.problem import Derivative
 
 __tracebackhide__ = True  # for pytest, a malformed declaration lies in the user's line
 
@@ -57,6 +58,8 @@ class Spec:
     order: int = 1  # 2 also checks the gradient of the backward
     double_backward: Callable[..., Any] | None = None  # that gradient, for NumPy
     jvp: Callable[..., Any] | bool = False  # also check forward mode; for NumPy, its function
+    vmap: bool = False  # also check the layer, its backward and any forward mode under `vmap`
+    derivatives: Collection[str] | None = None  # the modes to check, in place of the usual ones
     cost: Callable[..., Any] | None = None  # cost(output, target), for a network that implies one
     assume: str | None = None  # a library's own convention, such as "mean over rows"
     tensors: Tensors | None = None  # how to drive a library that has its own tensor class
@@ -85,6 +88,26 @@ class Spec:
             raise UsageError("reference= and surrogate= both stand for the forward. Give only one.")
         if self.order not in (1, 2):
             raise UsageError(f"order={self.order!r} is not supported. Give 1 or 2.")
+        if not isinstance(self.vmap, bool):
+            raise UsageError(f"vmap={self.vmap!r} is no switch. Give True or False.")
+        if self.derivatives is not None and not _names_derivatives(self.derivatives):
+            raise UsageError(
+                f"derivatives={self.derivatives!r} is no list of derivatives. "
+                f"List some of: {', '.join(repr(str(kind)) for kind in Derivative)}."
+            )
         if isinstance(self.wrt, str):
             object.__setattr__(self, "wrt", (self.wrt,))
         validate_sizes(self.sizes)
+
+    @property
+    def checks_backward(self) -> bool:
+        """False if only forward mode is asked for."""
+        others = {Derivative.FORWARD, Derivative.BATCHED_TANGENTS, Derivative.UNUSED_OUTPUTS}
+        listed = set(self.derivatives or ())
+        is_forward = bool(listed - {Derivative.UNUSED_OUTPUTS}) and listed <= others
+        return self.vmap or self.order == 2 or not is_forward
+
+
+def _names_derivatives(names: Any) -> bool:
+    is_list = isinstance(names, Collection) and len(names) > 0
+    return is_list and all(name in list(Derivative) for name in names)

@@ -36,6 +36,7 @@ class JaxLayer(Layer):
     held: Mapping[str, Array]  # the arrays of code that is itself a pytree
     device: Any = None
     staged: dict[Hashable, Staged] = field(default_factory=dict, init=False)
+    batched: dict[Hashable, "JaxLayer"] = field(default_factory=dict, init=False)  # by their axes
 
     imaginary_sign = -1
 
@@ -78,7 +79,27 @@ class JaxLayer(Layer):
     def push(self, inputs: Inputs, tangents: Inputs) -> list[Any]:
         arguments = Arguments(self, inputs)
         with arguments.settings(), _naming_breaches():
-            return arguments.run(_push, dict(tangents))  # type: ignore[no-any-return]
+            outputs, ruled, pushed = arguments.run(_push, dict(tangents))
+        if not arguments.is_precise:
+            _require_same_value(ruled, outputs, arguments.wanted)
+        return pushed  # type: ignore[no-any-return]
+
+    def run_batched(self, inputs: Inputs, axes: Mapping[str, int]) -> tuple[list[Any], Pullback]:
+        def call(values: Inputs) -> list[Any]:
+            batched = jax.vmap(lambda moved: self.call({**values, **moved}), (dict(axes),))
+            return batched({name: values[name] for name in axes})  # type: ignore[no-any-return]
+
+        return self.batched.setdefault(tuple(axes.items()), replace(self, call=call)).run(inputs)
+
+    def pull_batched(self, inputs: Inputs, dy: Sequence[Array]) -> Mapping[str, Any]:
+        arguments = Arguments(self, inputs)
+        with arguments.settings(), _naming_breaches():
+            return arguments.run(_pull_batched, list(dy))  # type: ignore[no-any-return]
+
+    def push_batched(self, inputs: Inputs, tangents: Inputs) -> list[Any]:
+        arguments = Arguments(self, inputs)
+        with arguments.settings(), _naming_breaches():
+            return arguments.run(_push_batched, dict(tangents))  # type: ignore[no-any-return]
 
 
 class Arguments:
@@ -161,7 +182,16 @@ def _pull(forward: Any, wanted: Inputs, dy: list[Any]) -> tuple[Any, Any, Any]:
 
 
 def _push(forward: Any, wanted: Inputs, tangents: Inputs) -> Any:
-    return jax.jvp(forward, (wanted,), (tangents,))[1]
+    """The function's own outputs, those of its custom rules, and their tangents."""
+    return forward(wanted), *jax.jvp(forward, (wanted,), (tangents,))
+
+
+def _pull_batched(forward: Any, wanted: Inputs, dy: list[Any]) -> Any:
+    return jax.vmap(jax.vjp(forward, wanted)[1])(dy)[0]
+
+
+def _push_batched(forward: Any, wanted: Inputs, tangents: Inputs) -> Any:
+    return jax.vmap(lambda each: jax.jvp(forward, (wanted,), (each,))[1])(tangents)
 
 
 @contextmanager

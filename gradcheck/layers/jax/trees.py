@@ -17,7 +17,7 @@ from gradcheck.model.layer import Inputs
 class Tree:
     def __init__(self, original: Any, name: str) -> None:
         self.original = original
-        leaves, self.structure = jax.tree.flatten_with_path(original, is_leaf=_is_sparse)
+        leaves, self.structure = jax.tree.flatten_with_path(original)
         self.names = [name + "".join(map(_step, path)) for path, _ in leaves]
         self.leaves = [leaf for _, leaf in leaves]
         # A container that holds no array, such as a stride, stays whole.
@@ -48,16 +48,7 @@ def _step(key: Any) -> str:
     return f"[{label}]" if label.isdigit() else f".{label}"
 
 
-def _is_sparse(value: Any) -> bool:
-    return type(value).__module__.startswith("jax.experimental.sparse")
-
-
 def _to_numpy(leaf: Any, name: str) -> Any:
-    if _is_sparse(leaf):
-        raise UsageError(
-            f"{name} is a sparse {type(leaf).__name__} array, which is not supported. "
-            "Use its dense values, and convert inside the forward."
-        )
     if isinstance(leaf, jax.core.Tracer):
         raise UsageError(f"{name} is a tracer. Run the check outside jit, grad and vmap.")
     if not _is_numeric(leaf):

@@ -12,6 +12,7 @@ from gradcheck.layers.binding import Binding, Library
 from gradcheck.layers.torch.code import code_of
 from gradcheck.layers.torch.layer import TorchLayer
 from gradcheck.layers.torch.modules import parameter_shapes
+from gradcheck.layers.torch.sparse import Pattern, is_sparse, stored_values
 from gradcheck.layers.torch.tensors import is_inexact, require_dense, to_array
 from gradcheck.model.flat import flat_inputs
 from gradcheck.model.layer import Inputs, Layer
@@ -33,12 +34,18 @@ def _frozen(tree: Inputs) -> list[str]:
 def _layer(binding: Binding) -> Layer:
     tensors = _tensors(binding.tree)
     devices = {} if binding.device else {name: tensor.device for name, tensor in tensors.items()}
-    return TorchLayer(binding, _device(binding, tensors), devices)
+    patterns = {name: Pattern.of(x) for name, x in _given(binding.tree).items() if is_sparse(x)}
+    return TorchLayer(binding, _device(binding, tensors), devices, patterns)
 
 
 def _tensors(tree: Inputs) -> dict[str, Tensor]:
+    """A sparse tensor stands as its stored values."""
+    return {name: require_dense(stored_values(x), name) for name, x in _given(tree).items()}
+
+
+def _given(tree: Inputs) -> dict[str, Tensor]:
     given = leaves(tree, "", lambda part: isinstance(part, Tensor))
-    return {name: require_dense(x, name) for name, x in given.items() if isinstance(x, Tensor)}
+    return {name: x for name, x in given.items() if isinstance(x, Tensor)}
 
 
 def _device(binding: Binding, tensors: Mapping[str, Tensor]) -> torch.device:

@@ -10,10 +10,12 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
+from torch.autograd.functional import jacobian
 
 from gradcheck.layers.binding import Binding
 from gradcheck.layers.torch.modules import Modules
 from gradcheck.layers.torch.run import Autograd, Run
+from gradcheck.layers.torch.sparse import Pattern
 from gradcheck.layers.torch.tensors import float_outputs, to_array
 from gradcheck.layers.torch.training import TorchTrainer
 from gradcheck.model.layer import (
@@ -45,10 +47,15 @@ class TorchLayer(Layer):
     takes_none = True
 
     def __init__(
-        self, binding: Binding, device: torch.device, devices: Mapping[str, torch.device]
+        self,
+        binding: Binding,
+        device: torch.device,
+        devices: Mapping[str, torch.device],
+        patterns: Mapping[str, Pattern],
     ) -> None:
         self.binding, self.device = binding, device
         self.devices = devices  # of the inputs that were given as tensors
+        self.patterns = patterns  # of the sparse ones, whose stored values are the engine's input
         self.is_gradient = False
         self.autograd = Autograd()
         code = binding.code
@@ -74,7 +81,11 @@ class TorchLayer(Layer):
         return TorchTrainer(self)
 
     def parameters(self, inputs: Inputs) -> dict[str, Array]:
-        held = self.modules.parameters(self.tensors(inputs).values) if self.modules else {}
+        held = (
+            self.modules.parameters(self._with_sparse(self.tensors(inputs).values))
+            if self.modules
+            else {}
+        )
         return {name: to_array(tensor).copy() for name, tensor in held.items()}
 
     def gradient(self) -> Layer:
@@ -108,6 +119,27 @@ class TorchLayer(Layer):
                 pushed = [torch.zeros_like(y) if dy is None else dy for y, dy in pairs]
             return [run.array(tangent) for tangent in pushed]
 
+    def pull_batched(self, inputs: Inputs, dy: Sequence[Array]) -> Mapping[str, Any]:
+        _, pullback = self._run(inputs, lambda run: self._bind(run, run.values), is_batched=True)
+        return pullback(dy)
+
+    def push_batched(self, inputs: Inputs, tangents: Inputs) -> list[Any]:
+        """The Jacobian by the weights of the tangents is torch's public way to batch them."""
+        run = self.tensors(inputs)
+        moves = {name: run.tensor(v, run.values[name].device) for name, v in tangents.items()}
+
+        def forward(weights: Tensor) -> tuple[Tensor, ...]:
+            moved = {
+                name: run.values[name] + sum(w * v for w, v in zip(weights, batch))
+                for name, batch in moves.items()
+            }
+            return tuple(self._bind(run, run.values | moved)())
+
+        size = len(next(iter(moves.values())))
+        with self._refusable(Derivative.FORWARD), run.running():
+            columns = jacobian(forward, torch.zeros(size), vectorize=True, strategy="forward-mode")  # type: ignore[no-untyped-call]
+        return [run.array(each.movedim(-1, 0)) for each in columns]
+
     def tensors(self, inputs: Inputs, frozen: Collection[str] = ()) -> Run:
         parameters = self.parameter_names(inputs)
         return Run(self.binding, self.device, self.devices, inputs, parameters, frozen)
@@ -118,6 +150,7 @@ class TorchLayer(Layer):
 
     def call(self, values: Inputs, module: nn.Module | None = None) -> Callable[[], Any]:
         """The user's forward with its arguments, on this module or else on a new one."""
+        values = self._with_sparse(values)
         if self.modules and module is None:
             module = self.modules.copy(values)
         if self.modules and self.modules.note:
@@ -142,9 +175,14 @@ class TorchLayer(Layer):
                 raise Refusal from failure
             raise
 
-    def _run(self, inputs: Inputs, bind: Callable[[Run], Forward]) -> tuple[list[Any], Pullback]:
+    def _with_sparse(self, values: Inputs) -> Inputs:
+        return {**values, **{k: pattern.filled(values[k]) for k, pattern in self.patterns.items()}}
+
+    def _run(
+        self, inputs: Inputs, bind: Callable[[Run], Forward], is_batched: bool = False
+    ) -> tuple[list[Any], Pullback]:
         run = self.tensors(inputs)
-        forward = bind(run)
+        forward, options = bind(run), {"is_grads_batched": True} if is_batched else {}
         with run.running():
             outputs = forward()
 
@@ -155,7 +193,9 @@ class TorchLayer(Layer):
             arguments += [(part, tensor) for (_, part), tensor in zip(used, upstream)]
             with self.naming_failures(), run.showing_writes(arguments), run.running():
                 watched = list(run.watched.values())
-                gradients = self.autograd.gradients([y for y, _ in used], upstream, watched)
+                gradients = self.autograd.gradients(
+                    [y for y, _ in used], upstream, watched, **options
+                )
             return dict(zip(run.watched, map(run.array, gradients)))
 
         return [run.array(y) for y in outputs], pullback

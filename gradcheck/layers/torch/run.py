@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.graph import GradientEdge, get_gradient_edge
+from torch.autograd.graph import GradientEdge, Node, get_gradient_edge
 
 from gradcheck.layers.binding import Binding
 from gradcheck.layers.torch import private
@@ -87,7 +87,7 @@ class Run:
             return None
         if self.trace:
             return self.trace.result(tensor)
-        return to_array(tensor.to_dense() if tensor.is_sparse else tensor).copy()
+        return to_array(tensor.to_dense()).copy()
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -150,16 +150,37 @@ class Autograd:
 
 def _needs_backward(outputs: Sequence[Tensor]) -> bool:
     """Whether the graph holds a Function that refuses to run under `grad`."""
+    return any(map(private.asks_for_backward, nodes_behind(outputs)))
+
+
+def nodes_behind(outputs: Sequence[Tensor]) -> list[Node]:
+    """The whole graph of these outputs."""
     nodes = {y.grad_fn: None for y in outputs if y.grad_fn}
     pending = list(nodes)
     for node in pending:
-        if private.asks_for_backward(node):
-            return True
         for child, _ in node.next_functions:
             if child is not None and child not in nodes:
                 nodes[child] = None
                 pending.append(child)
-    return False
+    return pending
+
+
+def sent_back(y: Tensor, dy: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Where a backward starts, and with what, for `y` to be sent `dy`, even an undefined one."""
+    if dy is not None:
+        return y, dy
+    with recording():
+        return _SendsNone.apply(y), torch.zeros_like(y)  # type: ignore[no-untyped-call]
+
+
+class _SendsNone(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, y: Tensor) -> Tensor:
+        return y.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *dy: Tensor) -> None:
+        return None
 
 
 def added(first: Tensor | None, second: Tensor | None) -> Tensor | None:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gradcheck.layers.torch.run import Run, Watched, added, recording
+from gradcheck.layers.torch.run import Run, Watched, added, recording, sent_back
 from gradcheck.layers.torch.tensors import float_outputs, to_array
 from gradcheck.model.layer import Array, Forwarded, Inputs, Refusal, Trainer, Upstreams
 from gradcheck.model.running import remark
@@ -119,23 +119,11 @@ def _is_unchanged_in_the_graph(watched: Watched) -> bool:
 
 
 def _sent(run: Run, y: Tensor, dy: Array | None) -> tuple[Tensor, Tensor]:
-    """Where a backward starts, and with what, for `y` to be sent `dy`."""
     if dy is None:
-        with recording():
-            return _SendsNone.apply(y), torch.zeros_like(y)  # type: ignore[no-untyped-call]
+        return sent_back(y, None)
     if dy.size and dy.ndim and not any(dy.strides):
         return y, run.tensor(np.array(dy.flat[0]), y.device).expand(dy.shape)
     return y, run.tensor(dy, y.device)
-
-
-class _SendsNone(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, y: Tensor) -> Tensor:
-        return y.clone()
-
-    @staticmethod
-    def backward(ctx: Any, *dy: Tensor) -> None:
-        return None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ backward's gradient, and correct it along v until the two agree. The tangents do
 the corrections are independent. A small input gets one tangent for each entry, and nothing of the
 backward's gradient remains. A large one shares a few tangents, and the one that disagrees most is
 halved down to a single entry, so that a lone error shows at its own place and size.
+With no backward to start from, every entry gets a tangent of its own.
 """
 
 import functools
@@ -16,10 +17,13 @@ from typing import Any
 import numpy as np
 
 from gradcheck.layers.wrappers.wrapper import Repeater, Wrapper
+from gradcheck.model.dtypes import is_array, is_inexact
 from gradcheck.model.layer import Array, BrokenContract, Inputs, Pullback
 from gradcheck.model.running import copies
-from gradcheck.model.vectors import widened
+from gradcheck.model.sameness import same_outputs
+from gradcheck.model.vectors import random_like, widened
 from gradcheck.precise import Lifted, constant
+from gradcheck.precise.array import is_precise
 
 TANGENTS = 8  # for each input
 ENTRIES = (-2.0, -0.5, 0.5, 2.0)  # signed and unequal, yet exact in every dtype
@@ -28,13 +32,23 @@ ENTRIES = (-2.0, -0.5, 0.5, 2.0)  # signed and unequal, yet exact in every dtype
 @dataclass(frozen=True)
 class ForwardMode(Wrapper):
     constants: Collection[str]  # a backward may return gradients for these too
+    has_backward: bool = True
+    sends_none: bool = False  # whether an input may come without a tangent
+
+    def moving(self, inputs: Inputs) -> list[str]:
+        """The inputs that have a tangent."""
+        arrays = (name for name, x in inputs.items() if is_array(x) and is_inexact(x))
+        return [name for name in arrays if name not in self.constants]
 
     def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
         again = Repeater(inputs)
         outputs, backward = self.layer.run(again())
 
         def pullback(dy: Sequence[Any]) -> Mapping[str, Any]:
-            gradients = backward([part.copy() for part in dy])
+            if self.has_backward:
+                gradients = backward([part.copy() for part in dy])
+            else:
+                gradients = dict.fromkeys(self.moving(inputs))
             gradients = {k: g for k, g in gradients.items() if k not in self.constants}
             zeros = {name: np.zeros(inputs[name].shape, inputs[name].dtype) for name in gradients}
             rng = np.random.default_rng(again.seed)
@@ -46,13 +60,30 @@ class ForwardMode(Wrapper):
             def corrected(name: str) -> Any:
                 gradient = zeros[name] if gradients[name] is None else gradients[name]
                 measure = functools.partial(excess, name, gradient)
-                measured = _narrowed(_tangents(zeros[name], rng), measure)
+                measured: Iterable[tuple[Array, Any]]
+                if self.has_backward:
+                    measured = _narrowed(_tangents(zeros[name], TANGENTS, rng), measure)
+                else:
+                    measured = ((v, measure(v)) for v in _tangents(zeros[name], gradient.size, rng))
                 change = sum(self._correction(*pair) for pair in measured)
                 return (widened(gradient) + change).astype(inputs[name].dtype)
 
-            return {name: corrected(name) for name in gradients}
+            found = {name: corrected(name) for name in gradients}
+            if self.sends_none and len(zeros) > 1 and not is_precise(inputs.values()):
+                self._require_none_is_zero(again, zeros, outputs, rng)
+            return found
 
         return outputs, pullback
+
+    def _require_none_is_zero(
+        self, again: Repeater, zeros: Inputs, outputs: list[Any], rng: np.random.Generator
+    ) -> None:
+        tangents = {name: random_like(zero, rng) for name, zero in zeros.items()}
+        for name, zero in zeros.items():
+            others = {k: v for k, v in tangents.items() if k != name}
+            expected = self._push(again(), copies(others | {name: zero}), outputs)
+            if not same_outputs(self._push(again(), copies(others), outputs), expected):
+                raise BrokenContract(f"the jvp differs when {name} has no tangent, and not zeros")
 
     def _push(self, inputs: Inputs, tangents: Inputs, outputs: list[Any]) -> list[Any]:
         if any(isinstance(inputs[name], Lifted) for name in tangents):
@@ -95,10 +126,10 @@ def _size(excess: Any) -> float:
     return abs(float(excess.rounded() if isinstance(excess, Lifted) else excess))
 
 
-def _tangents(zero: Array, rng: np.random.Generator) -> Iterator[Array]:
+def _tangents(zero: Array, count: int, rng: np.random.Generator) -> Iterator[Array]:
     """Tangents that cover each entry once, and a complex entry once along either axis."""
     entries = rng.choice(ENTRIES, zero.shape)
-    owner = (rng.permutation(zero.size) % TANGENTS).reshape(zero.shape)
+    owner = (rng.permutation(zero.size) % max(count, 1)).reshape(zero.shape)
     for unit in (1, 1j) if zero.dtype.kind == "c" else (1,):
-        for index in range(min(zero.size, TANGENTS)):
+        for index in range(min(zero.size, count)):
             yield np.asarray(np.where(owner == index, unit * entries, 0), zero.dtype)

@@ -1,0 +1,52 @@
+"""A call of `check`, as both drop-ins make it."""
+
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from gradcheck.api import check
+from gradcheck.judge.finding import Aside
+from gradcheck.report import GradientError, Report
+
+EMPTY = {Aside.EMPTY_INPUTS, Aside.EMPTY_OUTPUT}
+CALLER = 5  # frames up from a warning here, for a call of the first order
+
+
+def failure_of(
+    function: Callable[..., Any],
+    inputs: Mapping[str, Any],
+    derivatives: Collection[str],
+    framework: str,
+    name: str,
+) -> Report | None:
+    """None on a pass, and with a warning where the Jacobian has no entries to be wrong."""
+    try:
+        check(
+            lambda *values: function(*values),  # no names, parameters or rules of its own
+            inputs=inputs,
+            derivatives=derivatives,
+            framework=framework,
+            name=name,
+            screen="always",
+        )
+    except GradientError as failure:
+        report = replace(failure.report, location="")
+    else:
+        return None
+    reasons = report.set_aside_for
+    if report.verdict == "inconclusive" and reasons and EMPTY.issuperset(reasons):
+        warn(report)
+        return None
+    return report
+
+
+def warn(report: Report) -> None:
+    warnings.warn(f"{report.name} was not checked: {report.reason}", stacklevel=CALLER)
+
+
+def name_of(function: Any) -> str:
+    function = getattr(function, "func", function)  # a functools.partial
+    owner = getattr(function, "__self__", None)  # Function.apply is bound to its class
+    named = owner if isinstance(owner, type) else function
+    return str(getattr(named, "__name__", type(named).__name__))
