@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from gradcheck.engine.scope import Scope
 from gradcheck.engine.tally import Tally
 from gradcheck.errors import UsageError
 from gradcheck.judge.judge import Judge, Judgement
+from gradcheck.judge.native import try_gradients
 from gradcheck.judge.sequences import UseFault
 from gradcheck.judge.uses import cause_of_mismatch, judgement_of, root_cause, use_fault
 from gradcheck.model import running
@@ -17,12 +20,14 @@ from gradcheck.model.layer import Array
 from gradcheck.model.problem import Derivative, Problem
 from gradcheck.model.training import Loss, Step, Trial, Use
 from gradcheck.model.vectors import signed
+from gradcheck.oracle.oracle import Oracle
 from gradcheck.report import Report
 from gradcheck.search.axes import Axes
 from gradcheck.search.limits import AFFORDABLE, CHEAP, elements, refuse_if_too_large
 
 Screening: TypeAlias = bool | Literal["always"]  # True leaves a small example to mpmath
 
+OPPOSITE = -2  # a factor that adds no rounding
 MOVED = "The fault is at a point near yours, since yours lies on a kink or could hide a fault."
 
 
@@ -52,12 +57,12 @@ def check_problem(
             tally.add(second)
             if second.is_fault and _is_moved(neighbour, first.example):
                 tally.remarks[MOVED] = None
-    if fault := _use_fault(tally, first):
+    if fault := _use_fault(tally, first, is_quick=screen == "always"):
         tally.fault = judgement_of(problem, fault)
     return tally.explained() if diagnose else tally.report()
 
 
-def _use_fault(tally: Tally, first: Judgement) -> UseFault | None:
+def _use_fault(tally: Tally, first: Judgement, is_quick: bool) -> UseFault | None:
     """A second backward, and for a small example whatever else needs no other inputs."""
     problem, example = tally.judge.problem, first.example
     if tally.fault:
@@ -69,7 +74,7 @@ def _use_fault(tally: Tally, first: Judgement) -> UseFault | None:
     if contract.takes_any_loss and size <= AFFORDABLE:  # as torch's own checker sends them
         uses += [Use((replace(once, loss=Loss.ZERO),))]
         uses += [Use((replace(once, loss=Loss.UNDEFINED),))] * problem.sends_none
-    if size <= CHEAP:  # beside mpmath, these are nearly free
+    if size <= CHEAP and not is_quick:  # beside mpmath, these are nearly free
         uses += [Use((replace(once, loss=Loss.SUM),))] * contract.takes_any_loss
         uses += [Use((once,), Trial.FILLED)] * contract.allocates
     fault = next(filter(None, (use_fault(problem, use) for use in uses)), None)
@@ -106,6 +111,13 @@ def _is_moved(neighbour: Example, given: Example) -> bool:
     return any(x is not given.inputs[name] for name, x in neighbour.inputs.items())
 
 
+def _is_opposite(oracle: Oracle, example: Example) -> bool:
+    """Whether its gradients are exactly the multiples of those judged, and so no news."""
+    judged = oracle.point.gradients
+    found = try_gradients(oracle.layer, example, tuple(judged))
+    return bool(found) and all(np.array_equal(found[k], OPPOSITE * g) for k, g in judged.items())
+
+
 def _neighbours(first: Judgement, vary_dy: bool) -> list[Example]:
     """Examples close to the given one, for the faults that it alone would hide."""
     if first.oracle is None:
@@ -114,7 +126,8 @@ def _neighbours(first: Judgement, vary_dy: bool) -> list[Example]:
     neighbours = []
     if vary_dy and any(dy.size < 32 for dy in example.dy):
         # So few values may all have the one sign that the backward gets right.
-        neighbours.append(replace(example, dy=tuple(-2 * dy for dy in example.dy)))
+        opposite = replace(example, dy=tuple(OPPOSITE * dy for dy in example.dy))
+        neighbours += [] if _is_opposite(first.oracle, opposite) else [opposite]
     if vary_dy and example.dy[1:]:  # a small output is judged at its own scale
         alone = (tuple(dy * (dy is kept) for dy in example.dy) for kept in example.dy)
         neighbours += [replace(example, dy=each) for each in alone]
