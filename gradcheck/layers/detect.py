@@ -3,43 +3,53 @@
 import sys
 from collections.abc import Iterator
 from importlib import import_module
-from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from gradcheck.errors import UsageError
 from gradcheck.layers.binding import Code, Library
+from gradcheck.layers.versions import OLDEST, own_failure, require_supported
 from gradcheck.layers.wrappers.complex import real_parts
 from gradcheck.model.dtypes import is_complex
 from gradcheck.model.flat import flat_outputs
 from gradcheck.model.layer import Array, Inputs
+from gradcheck.model.running import describe
 from gradcheck.model.trees import children, leaves
 
 HOMES = {"numpy": "numpy.code", "torch": "torch", "jax": "jax"}  # of each LIBRARY
-PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax"}
+PACKAGES = {"torch": "torch", "jax": "jax", "jaxlib": "jax", "equinox": "jax", "flax": "jax"}
 
 
 def library_for(forward: Any, inputs: Inputs, framework: str | None) -> Library:
     """The library that is named, or else the one that the forward or its inputs show."""
     if framework is None:
-        is_module = callable(forward) and not hasattr(forward, "backward")  # as equinox's are
-        held = _values(getattr(forward, "__dict__", {})) if is_module else ()
+        is_module = callable(forward) and not hasattr(forward, "backward")
+        held = _held(forward) if is_module else ()
         shown = (forward, *_values(inputs), *held)
         framework = next(filter(None, map(maker_of, shown)), "numpy")
     if framework not in HOMES:
         raise UsageError(f"framework={framework!r} is unknown. Choose from: {', '.join(HOMES)}.")
-    if framework != "numpy" and find_spec(framework) is None:
-        raise UsageError(f'{framework} is not installed. Run: pip install "gradcheck[{framework}]"')
-    library: Library = import_module(f"gradcheck.layers.{HOMES[framework]}").LIBRARY
+    library: Library = _adapter(HOMES[framework]).LIBRARY
     return library
+
+
+def _adapter(name: str) -> ModuleType:
+    """A module of ours that imports a framework, which must be there and new enough."""
+    if (framework := name.partition(".")[0]) in OLDEST:
+        require_supported(framework)
+    try:
+        return import_module(f"gradcheck.layers.{name}")
+    except Exception as failure:
+        raise own_failure(f"its part for {framework} raised {describe(failure)}") from failure
 
 
 def is_framework_layer(obj: Any) -> bool:
     """Whether `obj` is a torch or JAX layer that is worth auditing."""
     framework = maker_of(obj)
     if framework == "torch":
-        return bool(import_module("gradcheck.layers.torch.code").is_layer(obj))
+        return bool(_adapter("torch.code").is_layer(obj))
     jax = sys.modules.get("jax")
     return jax is not None and isinstance(obj, jax.custom_vjp | jax.custom_jvp)
 
@@ -48,7 +58,7 @@ def backward_of(forward: Any) -> Any:
     """The derivative rule that a class, an object or a framework's layer holds, or None."""
     owner = getattr(forward, "__self__", forward)  # Function.apply is bound to its class
     if maker_of(owner) == "torch":
-        return import_module("gradcheck.layers.torch.code").rule_of(owner)
+        return _adapter("torch.code").rule_of(owner)
     rules = ("bwd", "jvp") if maker_of(owner) == "jax" else ("backward",)
     return next(filter(None, (getattr(owner, name, None) for name in rules)), None)
 
@@ -84,6 +94,13 @@ def maker_of(obj: Any) -> str | None:
     return None
 
 
+def _held(module: Any) -> Iterator[Any]:
+    """What a callable object holds, at any depth if it is a pytree."""
+    yield from _values(getattr(module, "__dict__", {}))
+    if jax := sys.modules.get("jax"):
+        yield from jax.tree_util.tree_leaves(module)
+
+
 def _values(tree: Any) -> Iterator[Any]:
     for _, _, child in children(tree, ""):
         yield child
@@ -96,5 +113,5 @@ def as_tensor_pair(code: Code) -> Code | None:
     uses_torch = any(value is sys.modules.get("torch", ...) for value in scope.values())
     if code.owner is not None or not uses_torch:
         return None
-    converted: Code = import_module("gradcheck.layers.torch.pairs").on_arrays(code)
+    converted: Code = _adapter("torch.pairs").on_arrays(code)
     return converted
