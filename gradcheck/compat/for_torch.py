@@ -58,7 +58,8 @@ def backward_of(
 
     def backward(*values: Any) -> list[Tensor]:
         outputs, dy = differentiable(func(*values[: len(given)])), values[len(given) :]
-        wanted = [values[index] for index in places]
+        # The function may reach the given tensors on its own, and ignore its arguments.
+        wanted = list({id(x): x for i in places for x in (values[i], given[i])}.values())
         found = torch.autograd.grad(outputs, wanted, dy, create_graph=True, allow_unused=True)
         # A gradient that is cut off from the graph claims to be constant, and is held to that.
         anchor = torch.zeros((), requires_grad=True)

@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.autograd.graph import get_gradient_edge
 
 from gradcheck.compat.unmasked import Unmasked
 from gradcheck.errors import UsageError
@@ -44,8 +43,9 @@ class TorchCall:
         with recording():
             copies = [x.detach().clone().requires_grad_().clone() for x in self.inputs.values()]
             outputs = differentiable(self._plain(copies))
-            nodes = {*nodes_behind(outputs), *(get_gradient_edge(y).node for y in outputs)}
-            reached = [x for x in self.given if get_gradient_edge(x).node in nodes]
+        nodes = set(nodes_behind(outputs))
+        leaves = {id(x) for x in (*outputs, *(getattr(node, "variable", None) for node in nodes))}
+        reached = [x for x in self.given if id(x) in leaves or x.grad_fn in nodes]
         if not all(map(_is_dense, reached)):
             raise UsageError("func reaches a sparse input on its own. Make it use its argument.")
         self.reaches_given = bool(reached)
@@ -88,7 +88,7 @@ class _ThroughGiven(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: TorchCall, *values: Tensor) -> tuple[Tensor, ...]:
         call.write(values)
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             ctx.call, ctx.outputs = call, differentiable(call.func(*call.arguments))
         ctx.save_for_backward(*values)
         ctx.set_materialize_grads(False)

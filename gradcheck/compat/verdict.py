@@ -1,5 +1,6 @@
 """A call of `check`, as both drop-ins make it."""
 
+import sys
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -10,7 +11,6 @@ from gradcheck.judge.finding import Aside
 from gradcheck.report import GradientError, Report
 
 EMPTY = {Aside.EMPTY_INPUTS, Aside.EMPTY_OUTPUT}
-CALLER = 5  # frames up from a warning here, for a call of the first order
 
 
 def failure_of(
@@ -42,7 +42,11 @@ def failure_of(
 
 
 def warn(report: Report) -> None:
-    warnings.warn(f"{report.name} was not checked: {report.reason}", stacklevel=CALLER)
+    """At the user's line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(f"{report.name} was not checked: {report.reason}", stacklevel=level)
 
 
 def name_of(function: Any) -> str:

@@ -27,6 +27,8 @@ from gradcheck.search.limits import AFFORDABLE, CHEAP, elements, refuse_if_too_l
 
 Screening: TypeAlias = bool | Literal["always"]  # True leaves a small example to mpmath
 
+# These only hold a batched call to a plain one, and another mode judges that.
+COMPARISONS = (Derivative.BATCHED_GRADIENTS, Derivative.BATCHED_TANGENTS)
 OPPOSITE = -2  # a factor that adds no rounding
 MOVED = "The fault is at a point near yours, since yours lies on a kink or could hide a fault."
 
@@ -49,7 +51,9 @@ def check_problem(
     first = judge(example, is_screened, coverage=watcher)
     scope.add(first)
     tally.add(first)
-    for neighbour in _neighbours(first, vary_dy=bool(screen) and is_small and not dy):
+    is_settled = first.verdict == "pass" and problem.mode.derivative in COMPARISONS
+    vary_dy = bool(screen) and is_small and not dy
+    for neighbour in [] if is_settled else _neighbours(first, vary_dy):
         if (
             tally.fault is None
             and (second := judge(neighbour, bool(screen))).verdict != "inconclusive"

@@ -211,6 +211,20 @@ def jvp(make):
     return any("forward" in m for m in run(make, jvp=True).modes) and refuses(make, "jvp", wrong)
 
 
+def vmap(make):
+    if make in NUMPY:
+        return refuses(make, "vmap", True)
+    modes = {mode.rpartition(", ")[2] for mode in run(make, vmap=True, sizes={"batch": 2}).modes}
+    return modes >= {"vmap", "batched gradients"}
+
+
+def derivatives(make):
+    if make in NUMPY:
+        return refuses(make, "derivatives", ["forward"])
+    example = run(make, 2, derivatives=["forward"], sizes={"batch": 1}).counterexample
+    return example.mode.endswith("forward") and refuses(make, "derivatives", ["sideways"])
+
+
 def cost(make):
     """None of these is a network. test_styles.py has one, whose cost is honoured."""
     return refuses(make, "cost", lambda output, target: output.sum())

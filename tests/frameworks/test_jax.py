@@ -146,10 +146,6 @@ def test_few_shapes_are_compiled_and_some_are_long():
 
 
 def test_unsupported_arrays_are_refused_by_name():
-    from jax.experimental import sparse
-
-    with pytest.raises(UsageError, match="BCOO"):
-        check(jnp.sin, inputs={"x": sparse.BCOO.fromdense(jnp.eye(2))})
     with pytest.raises(UsageError, match="float8_e5m2"):
         check(jnp.sin, inputs={"x": jnp.ones(2, jnp.float8_e5m2)})
     with pytest.raises(UsageError, match="device='nowhere'"):

@@ -360,7 +360,7 @@ def test_a_buffer_in_a_closure_is_never_poisoned():
 @pytest.mark.parametrize(
     ("make", "named"),
     [
-        (lambda: torch.eye(2).to_sparse(), "sparse_coo"),
+        (lambda: torch.eye(2).to_mkldnn(), "mkldnn"),
         (lambda: torch.quantize_per_tensor(torch.ones(2), 0.1, 0, torch.qint8), "quantised"),
         (lambda: torch.nested.nested_tensor([torch.ones(2)]), "nested"),
         (lambda: torch.ones(2, device="meta"), "meta"),

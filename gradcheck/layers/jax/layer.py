@@ -87,7 +87,7 @@ class JaxLayer(Layer):
     def run_batched(self, inputs: Inputs, axes: Mapping[str, int]) -> tuple[list[Any], Pullback]:
         def call(values: Inputs) -> list[Any]:
             batched = jax.vmap(lambda moved: self.call({**values, **moved}), (dict(axes),))
-            return batched({name: values[name] for name in axes})  # type: ignore[no-any-return]
+            return batched({name: values[name] for name in axes})  # type: ignore[no-untyped-call]
 
         return self.batched.setdefault(tuple(axes.items()), replace(self, call=call)).run(inputs)
 

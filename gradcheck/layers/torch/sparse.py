@@ -44,7 +44,7 @@ class Pattern:
         if active():
             raise unsupported("sparse tensors")
         first, *others = (index.to(values.device, copy=True) for index in self.indices)
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             if self.layout is torch.sparse_coo:
                 return torch.sparse_coo_tensor(
                     first, values, self.shape, check_invariants=False, is_coalesced=True

@@ -15,8 +15,8 @@ from gradcheck.model.tolerances import precision_of
 from gradcheck.model.vectors import signed
 from gradcheck.precise.array import is_precise
 
-SCALES = (0.875, 1.0, 0.75)  # of the members, which keeps them in most domains
-MEMBER = SCALES.index(1.0)
+SCALES = (0.875, 1.0, 0.75, 0.8125)  # of the members, which keeps them in most domains
+MEMBER = SCALES.index(1.0)  # neither at an end nor in the middle, which a reversal leaves alone
 
 
 class _Results(NamedTuple):

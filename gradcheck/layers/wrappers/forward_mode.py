@@ -24,6 +24,7 @@ from gradcheck.model.sameness import same_outputs
 from gradcheck.model.vectors import random_like, widened
 from gradcheck.precise import Lifted, constant
 from gradcheck.precise.array import is_precise
+from gradcheck.precise.watch import note_work
 
 TANGENTS = 8  # for each input
 ENTRIES = (-2.0, -0.5, 0.5, 2.0)  # signed and unequal, yet exact in every dtype
@@ -49,6 +50,7 @@ class ForwardMode(Wrapper):
                 gradients = backward([part.copy() for part in dy])
             else:
                 gradients = dict.fromkeys(self.moving(inputs))
+                note_work(sum(inputs[name].size for name in gradients) ** 2)  # a run for each entry
             gradients = {k: g for k, g in gradients.items() if k not in self.constants}
             zeros = {name: np.zeros(inputs[name].shape, inputs[name].dtype) for name in gradients}
             rng = np.random.default_rng(again.seed)
