@@ -251,9 +251,10 @@ def test_vmap_finds_a_batch_that_is_mixed_up():
     assert report.modes == {"reverse": "pass", "vmap": "pass", "batched gradients": "wrong"}
 
 
-def test_forward_mode_alone_needs_no_backward():
-    def missing(*_):
-        raise NotImplementedError
+def test_forward_mode_alone_owes_nothing_to_the_backward():
+    def verdict(**rules):
+        inputs = {"a": values(51), "b": values(1, 51)[0]}
+        return checked(product(**rules), inputs=inputs, derivatives=["forward"]).verdict
 
-    inputs = dict(zip("ab", (values(12), values(1, 12))))
-    assert check(product(missing), inputs=inputs, derivatives=["forward"]).verdict == "pass"
+    assert verdict(backward=lambda *_: 1 / 0) == verdict(backward=flipped) == "pass"
+    assert verdict(backward=flipped, jvp=lambda da, db, a, b: da * b - db * a) == "wrong"

@@ -130,8 +130,8 @@ class TorchLayer(Layer):
 
         def forward(weights: Tensor) -> tuple[Tensor, ...]:
             moved = {
-                name: run.values[name] + sum(w * v for w, v in zip(weights, batch))
-                for name, batch in moves.items()
+                k: run.values[k] + sum(map(torch.mul, weights.to(v.device, v.dtype.to_real()), v))
+                for k, v in moves.items()
             }
             return tuple(self._bind(run, run.values | moved)())
 

@@ -5,12 +5,13 @@ backward's gradient, and correct it along v until the two agree. The tangents do
 the corrections are independent. A small input gets one tangent for each entry, and nothing of the
 backward's gradient remains. A large one shares a few tangents, and the one that disagrees most is
 halved down to a single entry, so that a lone error shows at its own place and size.
-With no backward to start from, every entry gets a tangent of its own.
+With no backward to start from, or none that forward mode bears out, each entry gets a tangent.
 """
 
 import functools
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,21 +20,23 @@ import numpy as np
 from gradcheck.layers.wrappers.wrapper import Repeater, Wrapper
 from gradcheck.model.dtypes import is_array, is_inexact
 from gradcheck.model.layer import Array, BrokenContract, Inputs, Pullback
-from gradcheck.model.running import copies
+from gradcheck.model.running import LAYER_FAILURES, copies
 from gradcheck.model.sameness import same_outputs
-from gradcheck.model.vectors import random_like, widened
+from gradcheck.model.tolerances import MARGIN, precision_of
+from gradcheck.model.vectors import norm, random_like, widened
 from gradcheck.precise import Lifted, constant
 from gradcheck.precise.array import is_precise
 from gradcheck.precise.watch import note_work
 
 TANGENTS = 8  # for each input
+WORTH_A_GUESS = 100  # entries, above which a tangent for each is slow
 ENTRIES = (-2.0, -0.5, 0.5, 2.0)  # signed and unequal, yet exact in every dtype
 
 
 @dataclass(frozen=True)
 class ForwardMode(Wrapper):
     constants: Collection[str]  # a backward may return gradients for these too
-    has_backward: bool = True
+    has_backward: bool = True  # False if it is not under test, so it may be wrong or absent
     sends_none: bool = False  # whether an input may come without a tangent
 
     def moving(self, inputs: Inputs) -> list[str]:
@@ -46,11 +49,7 @@ class ForwardMode(Wrapper):
         outputs, backward = self.layer.run(again())
 
         def pullback(dy: Sequence[Any]) -> Mapping[str, Any]:
-            if self.has_backward:
-                gradients = backward([part.copy() for part in dy])
-            else:
-                gradients = dict.fromkeys(self.moving(inputs))
-                note_work(sum(inputs[name].size for name in gradients) ** 2)  # a run for each entry
+            gradients = self._start(inputs, lambda: backward([part.copy() for part in dy]))
             gradients = {k: g for k, g in gradients.items() if k not in self.constants}
             zeros = {name: np.zeros(inputs[name].shape, inputs[name].dtype) for name in gradients}
             rng = np.random.default_rng(again.seed)
@@ -59,15 +58,20 @@ class ForwardMode(Wrapper):
                 pushed = self._push(again(), copies(zeros | {name: v}), outputs)
                 return sum(map(self._pair, dy, pushed)) - self._pair(gradient, v)
 
+            def measured(name: str, gradient: Any) -> list[tuple[Array, Any]]:
+                tangents = _tangents(zeros[name], TANGENTS, rng)
+                return _narrowed(tangents, functools.partial(excess, name, gradient))
+
             def corrected(name: str) -> Any:
-                gradient = zeros[name] if gradients[name] is None else gradients[name]
-                measure = functools.partial(excess, name, gradient)
-                measured: Iterable[tuple[Array, Any]]
+                zero, gradient = zeros[name], gradients[name]
+                pairs: Iterable[tuple[Array, Any]]
                 if self.has_backward:
-                    measured = _narrowed(_tangents(zeros[name], TANGENTS, rng), measure)
-                else:
-                    measured = ((v, measure(v)) for v in _tangents(zeros[name], gradient.size, rng))
-                change = sum(self._correction(*pair) for pair in measured)
+                    gradient = zero if gradient is None else gradient
+                    pairs = measured(name, gradient)
+                elif gradient is None or not _fits(gradient, pairs := measured(name, gradient)):
+                    gradient = zero
+                    pairs = ((v, excess(name, zero, v)) for v in _tangents(zero, zero.size, rng))
+                change = sum(self._correction(*pair) for pair in pairs)
                 return (widened(gradient) + change).astype(inputs[name].dtype)
 
             found = {name: corrected(name) for name in gradients}
@@ -76,6 +80,21 @@ class ForwardMode(Wrapper):
             return found
 
         return outputs, pullback
+
+    def _start(self, inputs: Inputs, pull: Callable[[], Mapping[str, Any]]) -> Mapping[str, Any]:
+        """The backward's gradients. One that is not under test is only a guess, and may fail."""
+        if self.has_backward:
+            return pull()
+        names = self.moving(inputs)
+        entries = sum(inputs[name].size for name in names)
+        note_work(entries**2)  # a precise run for each
+        if entries > WORTH_A_GUESS and not is_precise(inputs.values()):
+            with suppress(*LAYER_FAILURES):
+                guess = pull()
+                return {
+                    k: np.zeros_like(inputs[k]) if guess[k] is None else guess[k] for k in names
+                }
+        return dict.fromkeys(names)
 
     def _require_none_is_zero(
         self, again: Repeater, zeros: Inputs, outputs: list[Any], rng: np.random.Generator
@@ -122,6 +141,12 @@ def _narrowed(
     halves = worst.copy(), worst.copy()
     halves[0].flat[places[::2]] = halves[1].flat[places[1::2]] = 0
     return measured + _narrowed(halves, measure)
+
+
+def _fits(gradient: Array, measured: list[tuple[Array, Any]]) -> bool:
+    """Whether forward mode bears a guess out along every tangent, to within rounding."""
+    allowed = precision_of(gradient.real.dtype).agreement / MARGIN * norm(abs(widened(gradient)))
+    return all(_size(excess) <= allowed for _, excess in measured)
 
 
 def _size(excess: Any) -> float:

@@ -4,13 +4,21 @@ A rule takes an operation's arguments, with arrays for tensors, and serves all i
 returns None for a result that it does not compute.
 """
 
-from gradcheck.layers.torch.rules import elementwise, indexing, linalg, moves, nn, reductions
+from gradcheck.layers.torch.rules import (
+    elementwise,
+    indexing,
+    linalg,
+    moves,
+    nn,
+    reductions,
+    sampling,
+)
 from gradcheck.layers.torch.rules.decompositions import DECOMPOSITIONS
 from gradcheck.layers.torch.rules.moves import MOVES, move
 
 __all__ = ["ALLOCATIONS", "DECOMPOSITIONS", "LOOKS_AT_SHAPE", "MOVES", "RULES", "move"]
 
-FAMILIES = (elementwise, indexing, linalg, moves, nn, reductions)
+FAMILIES = (elementwise, indexing, linalg, moves, nn, reductions, sampling)
 RULES = {name: rule for family in FAMILIES for name, rule in family.RULES.items()}
 
 _ALLOCATIONS = "empty empty_like empty_permuted empty_strided new_empty new_empty_strided"

@@ -98,6 +98,7 @@ RULES: dict[str, Rule] = {
     "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
     "softplus": softplus,
     "log_sigmoid_forward": lambda x: (special("log_expit")(x), np.exp(-abs(x))),
+    "threshold": lambda x, threshold, value: np.where(x <= threshold, value, x),
     "threshold_backward": lambda dy, x, threshold: np.where(x <= threshold, 0, dy),
     "hardshrink_backward": shrink_backward,
     "softshrink_backward": shrink_backward,
