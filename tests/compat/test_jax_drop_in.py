@@ -86,4 +86,4 @@ def test_a_sparse_array_is_checked_by_its_stored_values():
 
     inputs = {"x": sparse.BCOO.fromdense(jnp.eye(2))}
     assert check(lambda x: x @ X, inputs=inputs).gradients == ("x[0]",)
-    assert checked(lambda x: exponential(1)(x @ X), inputs=inputs).verdict == "wrong"
+    assert checked(lambda x: exponential(1)(x.data), inputs=inputs).verdict == "wrong"

@@ -1,4 +1,4 @@
-"""The precise rule for `grid_sample`. Had it another forward, Richardson would step in."""
+"""The precise rules that sample an image. Had one another forward, Richardson would step in."""
 
 import itertools
 
@@ -24,3 +24,9 @@ def test_the_rule_agrees_with_torch(rank, mode):
             screen="always",
         )
         assert report.method != "richardson", report.notes
+
+
+def test_fractional_pooling_agrees_with_torch():
+    x = torch.randn(2, 5, 6, generator=torch.Generator().manual_seed(0)).double()
+    pool = torch.nn.FractionalMaxPool2d((2, 3), (3, 2))
+    assert check(lambda x: pool(x).square(), inputs={"x": x}, order=2).method == "mpmath"

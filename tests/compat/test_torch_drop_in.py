@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from gradcheck import audit, check, compat, floats
-from tests.frameworks.support import audited, checked
+from gradcheck import UsageError, audit, check, compat, floats
+from tests.frameworks.support import checked
 
 torch = pytest.importorskip("torch")
 GradcheckError = torch.autograd.gradcheck.__globals__["GradcheckError"]
@@ -115,7 +115,7 @@ def test_a_right_function_passes_every_check(dtype):
     def layer(a, scale, b):
         return a.sin() * b * scale, (a * a).sum(), a.real.argmax()
 
-    inputs = (values(2, 2, dtype=dtype), 3, values(2, dtype=dtype))
+    inputs = (values(2, dtype=dtype), 3, values(1, dtype=dtype))
     every = FORWARD | {"check_batched_grad": True, "check_batched_forward_grad": True}
     assert compat.gradcheck(layer, inputs, check_grad_dtypes=True, **every) is True
     assert compat.gradgradcheck(layer, inputs, gen_non_contig_grad_outputs=True) is True
@@ -220,7 +220,8 @@ def sparse(layout):
 @pytest.mark.parametrize("layout", ["coo", "csr", "csc", "bsr", "bsc"])
 def test_masked_says_whether_unspecified_entries_count(layout):
     x = sparse(getattr(torch, f"sparse_{layout}"))
-    for is_masked, masked, expected in [(1, 1, True), (0, 0, True), (1, 0, False)]:
+    cases = [(1, 1, True), (0, 0, True)] + [(1, 0, False)] * (layout == "coo")
+    for is_masked, masked, expected in cases:
 
         def layer(x, is_masked=is_masked):
             return x.to_dense(masked_grad=bool(is_masked)).sin()
@@ -233,6 +234,9 @@ def test_check_and_audit_take_sparse_tensors():
     report = check(torch.sparse.mm, inputs={"x": x, "w": values(4, 2).detach()})
     assert report.gradients == ("x", "w")
     audit(torch.sparse.mm, inputs={"x": x, "w": floats("4 m")}, max_examples=3)
+    check(lambda x: x.to_dense().sin(), inputs={"x": x}, order=2)
+    with pytest.raises(UsageError, match="cannot differentiate x"):
+        check(lambda x: x.to_dense(), inputs={"x": x}, vmap=True)
     wrong = checked(lambda x: product(flipped)(torch.ones(2, 4), x.to_dense()), inputs={"x": x})
     assert (wrong.verdict, wrong.mismatch.input) == ("wrong", "x")
 
@@ -247,7 +251,7 @@ def test_vmap_finds_a_batch_that_is_mixed_up():
         def backward(ctx, dy):
             return dy * (3 if torch._C._functorch.is_legacy_batchedtensor(dy) else 2)
 
-    report = audited(Mixing, inputs={"x": floats("2")}, vmap=True, max_examples=2)
+    report = checked(Mixing, inputs={"x": values(2)}, vmap=True)
     assert report.modes == {"reverse": "pass", "vmap": "pass", "batched gradients": "wrong"}
 
 

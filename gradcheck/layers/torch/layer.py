@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.autograd.functional import jacobian
 
+from gradcheck.errors import UsageError
 from gradcheck.layers.binding import Binding
 from gradcheck.layers.torch.modules import Modules
 from gradcheck.layers.torch.run import Autograd, Run
@@ -89,6 +90,7 @@ class TorchLayer(Layer):
         return {name: to_array(tensor).copy() for name, tensor in held.items()}
 
     def gradient(self) -> Layer:
+        self._refuse_sparse(Derivative.SECOND_ORDER, but=torch.sparse_coo)
         twin = copy.copy(self)
         twin.is_gradient = True
         return twin
@@ -104,10 +106,12 @@ class TorchLayer(Layer):
             batched = torch.vmap(member, in_dims=(dict(axes),), randomness="same")
             return lambda: _differentiable(batched({name: run.values[name] for name in axes}))
 
+        self._refuse_sparse(Derivative.VMAP)
         with self._refusable(Derivative.VMAP):
             return self._run(inputs, bind)
 
     def push(self, inputs: Inputs, tangents: Inputs) -> list[Any]:
+        self._refuse_sparse(Derivative.FORWARD)
         run = self.tensors(inputs)
         moves = {name: run.tensor(v, run.values[name].device) for name, v in tangents.items()}
         with forward_ad.dual_level(), self._refusable(Derivative.FORWARD):
@@ -120,6 +124,7 @@ class TorchLayer(Layer):
             return [run.array(tangent) for tangent in pushed]
 
     def pull_batched(self, inputs: Inputs, dy: Sequence[Array]) -> Mapping[str, Any]:
+        self._refuse_sparse(Derivative.BATCHED_GRADIENTS)
         _, pullback = self._run(inputs, lambda run: self._bind(run, run.values), is_batched=True)
         return pullback(dy)
 
@@ -174,6 +179,17 @@ class TorchLayer(Layer):
             if COMPILED_FOR_ONE_BACKWARD in text:
                 raise Refusal from failure
             raise
+
+    def _refuse_sparse(self, kind: Derivative, but: torch.layout | None = None) -> None:
+        """torch cannot carry these derivatives to the stored values, and the layer is blameless."""
+        for name, pattern in self.patterns.items():
+            if name not in self.binding.constants and pattern.layout is not but:
+                if kind in self.binding.code.rules:  # so it was not asked for
+                    raise Refusal
+                raise UsageError(
+                    f"The mode {str(kind)!r} cannot differentiate {name}, of layout "
+                    f"{pattern.layout}. Leave that check out, or that input with wrt=."
+                )
 
     def _with_sparse(self, values: Inputs) -> Inputs:
         return {**values, **{k: pattern.filled(values[k]) for k, pattern in self.patterns.items()}}

@@ -1,6 +1,7 @@
 """A sparse tensor as its stored values, which vary, and its pattern, which does not."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -46,12 +47,32 @@ class Pattern:
         first, *others = (index.to(values.device, copy=True) for index in self.indices)
         with torch.enable_grad():
             if self.layout is torch.sparse_coo:
-                return torch.sparse_coo_tensor(
-                    first, values, self.shape, check_invariants=False, is_coalesced=True
-                )
+                make = _Coordinates.apply if values.requires_grad else _coordinates
+                return make(first, values, self.shape)  # type: ignore[no-untyped-call,no-any-return]
             return torch.sparse_compressed_tensor(
                 first, others[0], values, self.shape, layout=self.layout, check_invariants=False
             )
+
+
+class _Coordinates(torch.autograd.Function):
+    """The backward of torch's own constructor drops the graph, which would spoil second order."""
+
+    @staticmethod
+    def forward(ctx: Any, indices: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
+        ctx.set_materialize_grads(False)
+        ctx.mask = _coordinates(indices, torch.ones_like(values), shape)
+        return _coordinates(indices, values.clone(), shape)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor | None) -> tuple[None, Tensor | None, None]:
+        (dy,) = upstream
+        return None, None if dy is None else dy.sparse_mask(ctx.mask).values(), None
+
+
+def _coordinates(indices: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
+    return torch.sparse_coo_tensor(
+        indices, values, shape, check_invariants=False, is_coalesced=True
+    )
 
 
 def _canonical(tensor: Tensor) -> Tensor:

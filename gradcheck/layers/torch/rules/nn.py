@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
 
 from gradcheck.layers import windows
 from gradcheck.layers.formulas import Rule
@@ -90,6 +91,20 @@ def max_pool_backward(rank: int, dy: Any, x: Any, *settings: Any) -> Any:
     winners = settings[-1].reshape(planes, -1)
     np.add.at(dx, (np.arange(planes)[:, None], winners), dy.reshape(planes, -1))
     return dx
+
+
+def fractional_max_pool(x: Any, kernel: list[int], size: list[int], samples: Any) -> Any:
+    """Run on numbered entries, torch shows the last entry of each of its random windows."""
+    rank, space = len(kernel), x.shape[-len(kernel) :]
+    numbers = torch.arange(x.size, dtype=torch.float64).reshape(x.shape)
+    pool = getattr(torch.ops.aten, f"fractional_max_pool{rank}d")
+    _, last = pool(numbers, kernel, size, torch.from_numpy(samples.rounded()))
+    offsets = np.ravel_multi_index(tuple(np.indices(kernel).reshape(rank, -1)), space)
+    places = last.numpy()[..., None] - offsets[::-1]
+    planes = x.reshape(*x.shape[:-rank], *[1] * rank, -1)
+    winner = np.argmax(np.take_along_axis(planes, places, -1), axis=-1, keepdims=True)
+    chosen = np.take_along_axis(places, winner, -1)
+    return np.take_along_axis(planes, chosen, -1), chosen
 
 
 def averaging(
@@ -185,6 +200,8 @@ for _rank in (2, 3):
     RULES |= {
         f"max_pool{_rank}d_with_indices": functools.partial(max_pool, _rank),
         f"max_pool{_rank}d_with_indices_backward": functools.partial(max_pool_backward, _rank),
+        f"fractional_max_pool{_rank}d": fractional_max_pool,
+        f"fractional_max_pool{_rank}d_backward": functools.partial(max_pool_backward, _rank),
         f"avg_pool{_rank}d": functools.partial(avg_pool, _rank),
         f"avg_pool{_rank}d_backward": functools.partial(avg_pool_backward, _rank),
         f"_adaptive_avg_pool{_rank}d": adaptive_avg_pool,
