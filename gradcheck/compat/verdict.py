@@ -8,6 +8,7 @@ from typing import Any
 
 from gradcheck.api import check
 from gradcheck.judge.finding import Aside
+from gradcheck.model.tolerances import BLIND
 from gradcheck.report import GradientError, Report
 
 EMPTY = {Aside.EMPTY_INPUTS, Aside.EMPTY_OUTPUT}
@@ -22,7 +23,7 @@ def failure_of(
 ) -> Report | None:
     """None on a pass, and with a warning where the Jacobian has no entries to be wrong."""
     try:
-        check(
+        passed = check(
             lambda *values: function(*values),  # no names, parameters or rules of its own
             inputs=inputs,
             derivatives=derivatives,
@@ -33,6 +34,9 @@ def failure_of(
     except GradientError as failure:
         report = replace(failure.report, location="")
     else:
+        # The caller sees no report, so a pass that saw little must say so. At 1 all slopes are 0.
+        if BLIND < (seen := passed.sensitivity or 0) < 1:
+            _warn(f"{name} passes, but an error below {seen:.0%} would not have been seen")
         return None
     reasons = report.set_aside_for
     if report.verdict == "inconclusive" and reasons and EMPTY.issuperset(reasons):
@@ -42,11 +46,15 @@ def failure_of(
 
 
 def warn(report: Report) -> None:
+    _warn(f"{report.name} was not checked: {report.reason}")
+
+
+def _warn(message: str) -> None:
     """At the user's line."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__package__") == __package__:
         frame, level = frame.f_back, level + 1
-    warnings.warn(f"{report.name} was not checked: {report.reason}", stacklevel=level)
+    warnings.warn(message, stacklevel=level)
 
 
 def name_of(function: Any) -> str:

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from gradcheck import UsageError, audit, check, compat, floats
+from gradcheck import Report, UsageError, audit, check, compat, floats
 from tests.frameworks.support import checked
 
 torch = pytest.importorskip("torch")
@@ -182,6 +182,13 @@ def test_doubt_is_never_a_silent_pass():
     with pytest.warns(match="was not checked") as caught:
         assert compat.gradcheck(torch.sin, values(0)) is True
     assert caught[0].filename == __file__
+
+
+def test_a_pass_that_saw_little_says_so(monkeypatch):
+    blurred = Report("sin", "pass", "richardson", sensitivity=0.3)
+    monkeypatch.setattr("gradcheck.compat.verdict.check", lambda *_, **__: blurred)
+    with pytest.warns(match="below 30%"):
+        assert compat.gradcheck(torch.sin, values(2))
 
 
 def test_a_function_may_reach_its_inputs_through_a_closure():
