@@ -92,6 +92,12 @@ class Richardson(Differentiator):
                 break
         return _best([level for level in converged if level.reach <= tolerances.NEAR])
 
+    def glance(self, direction: Direction, reach: float = 2.0**-16) -> float:
+        """One central difference, with no measure of its error. NaN if it leaves the domain."""
+        step = reach / max(np.abs(part).max() for part in direction.values())
+        above, below = self._change(direction, step), self._change(direction, -step)
+        return math.nan if above is None or below is None else (above - below) / (2 * step)
+
     def _levels(self, direction: Direction, claim: Claim, inward: bool = False) -> Iterator[Level]:
         values = self.point.values
         longest = max(np.abs(v).max() for v in direction.values())
@@ -170,6 +176,16 @@ def _apparent_dtype(output: Array) -> np.dtype[Any]:
     return output.dtype
 
 
+class OneStep(Richardson):
+    """A single central difference, as the second witness to what the screen has found."""
+
+    name = "complex-step"
+
+    def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:
+        value = self.glance(direction, tolerances.MARGIN * math.sqrt(self._epsilon))
+        return Slope(value, value)
+
+
 class OrdinarySteps(Richardson):
     """For a forward that is smooth only to steps of ordinary size, as a solver is."""
 
@@ -192,6 +208,7 @@ class OrdinarySteps(Richardson):
             )
             if is_smooth and not (best.is_finite and best.error < central.error + gap.error):
                 best = Slope(central.value, central.value, central.error + gap.error)
+                continue
             # Only a kink nearby, which spoils the longer steps, calls for much shorter ones.
             is_settled = (
                 best.is_finite and best.error * tolerances.DWARFS < tolerances.ROUGH * scale
@@ -200,9 +217,3 @@ class OrdinarySteps(Richardson):
             if reach < least and count >= FEWEST_LEVELS:
                 break
         return best
-
-    def glance(self, direction: Direction, reach: float = 2.0**-16) -> float:
-        """One central difference, with no measure of its error. NaN if it leaves the domain."""
-        step = reach / max(np.abs(part).max() for part in direction.values())
-        above, below = self._change(direction, step), self._change(direction, -step)
-        return math.nan if above is None or below is None else (above - below) / (2 * step)

@@ -3,14 +3,19 @@
 A fork sees the program just as it ended. But JAX and GPUs do not survive one.
 """
 
+import io
+import marshal
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from types import CodeType, FunctionType
+from typing import Any
 
 import cloudpickle
 
 from gradcheck.discover import Found, Source
+from gradcheck.layers.detect import is_framework_layer
 from gradcheck.recording.findings import Recorded, is_installed
 from gradcheck.runner import host
 
@@ -48,5 +53,27 @@ def _parcel(layer: Recorded) -> bytes:
     module = sys.modules.get(layer.sighting.module)
     if module and not is_installed(layer.sighting) and module.__name__ != "__main__":
         cloudpickle.register_pickle_by_value(module)
-    parcel: bytes = cloudpickle.dumps([layer.found])
-    return parcel
+    _Pickler(stream := io.BytesIO()).dump([layer.found])
+    return stream.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """A closure drags along whatever its module holds, such as a scope with tracers and locks.
+
+    What cannot travel becomes a bare object. A layer that needs it raises, and is not judged.
+    """
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if kind.__module__.startswith("jax.") and is_framework_layer(value):
+            return object.__new__, (kind,), vars(value)  # `custom_vjp` has no way of its own
+        if kind is CodeType:  # with its file, which a report names
+            return marshal.loads, (marshal.dumps(value),)
+        if (reduced := super().reducer_override(value)) is not NotImplemented:
+            return reduced
+        if isinstance(value, type | FunctionType) or kind in self.dispatch_table:
+            return NotImplemented
+        try:
+            return value.__reduce_ex__(cloudpickle.DEFAULT_PROTOCOL)
+        except Exception:
+            return object, ()
