@@ -26,7 +26,7 @@ from gradcheck.model.tolerances import MARGIN, precision_of
 from gradcheck.model.vectors import norm, random_like, widened
 from gradcheck.precise import Lifted, constant
 from gradcheck.precise.array import is_precise
-from gradcheck.precise.watch import note_work
+from gradcheck.precise.watch import RUN, OverBudget, leak
 
 TANGENTS = 8  # for each input
 WORTH_A_GUESS = 100  # entries, above which a tangent for each is slow
@@ -87,7 +87,8 @@ class ForwardMode(Wrapper):
             return pull()
         names = self.moving(inputs)
         entries = sum(inputs[name].size for name in names)
-        note_work(entries**2)  # a precise run for each
+        if (precise := RUN.get()) and entries**2 > precise.budget:
+            raise leak("a precise run for each entry would take too long", OverBudget)
         if entries > WORTH_A_GUESS and not is_precise(inputs.values()):
             with suppress(*LAYER_FAILURES):
                 guess = pull()
