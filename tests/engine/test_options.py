@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from gradcheck import Spec, Tensors, UsageError, audit, check, floats
+from gradcheck.prepare import prepare
 from tests.engine.layers import report_of
 
 X = floats("batch 3", -2, 2)
@@ -211,18 +212,22 @@ def jvp(make):
     return any("forward" in m for m in run(make, jvp=True).modes) and refuses(make, "jvp", wrong)
 
 
+def derivatives_under(make, **options):
+    """Read from the problems, as tests/compat runs each of these modes."""
+    return {problem.mode.derivative for problem in prepare(dataclasses.replace(make(1), **options))}
+
+
 def vmap(make):
     if make in NUMPY:
         return refuses(make, "vmap", True)
-    modes = {mode.rpartition(", ")[2] for mode in run(make, vmap=True, sizes={"batch": 2}).modes}
-    return modes >= {"vmap", "batched gradients"}
+    return derivatives_under(make, vmap=True) >= {"vmap", "batched gradients"}
 
 
 def derivatives(make):
     if make in NUMPY:
         return refuses(make, "derivatives", ["forward"])
-    example = run(make, 2, derivatives=["forward"], sizes={"batch": 1}).counterexample
-    return example.mode.endswith("forward") and refuses(make, "derivatives", ["sideways"])
+    is_alone = derivatives_under(make, derivatives=["forward"]) == {"forward"}
+    return is_alone and refuses(make, "derivatives", ["sideways"])
 
 
 def cost(make):
