@@ -48,7 +48,7 @@ class Pattern:
         with torch.enable_grad():
             if self.layout is torch.sparse_coo:
                 make = _Coordinates.apply if values.requires_grad else _coordinates
-                return make(first, values, self.shape)  # type: ignore[no-untyped-call,no-any-return]
+                return make(first, values, self.shape)
             return torch.sparse_compressed_tensor(
                 first, others[0], values, self.shape, layout=self.layout, check_invariants=False
             )

@@ -100,7 +100,7 @@ def fractional_max_pool(x: Any, kernel: list[int], size: list[int], samples: Any
     pool = getattr(torch.ops.aten, f"fractional_max_pool{rank}d")
     _, last = pool(numbers, kernel, size, torch.from_numpy(samples.rounded()))
     offsets = np.ravel_multi_index(tuple(np.indices(kernel).reshape(rank, -1)), space)
-    places = last.numpy()[..., None] - offsets[::-1]
+    places = last.numpy()[..., None] - np.flip(offsets)
     planes = x.reshape(*x.shape[:-rank], *[1] * rank, -1)
     winner = np.argmax(np.take_along_axis(planes, places, -1), axis=-1, keepdims=True)
     chosen = np.take_along_axis(places, winner, -1)
