@@ -10,21 +10,21 @@ import numpy as np
 from gradcheck.judge.native import Stopped, run_natively
 from gradcheck.layers.detect import library_for
 from gradcheck.layers.versions import own_failure
-from gradcheck.model.dtypes import is_array, is_real
+from gradcheck.model.dtypes import is_float_array
 from gradcheck.model.example import Example
+from gradcheck.model.problem import Problem
 from gradcheck.model.spec import Spec
 from gradcheck.prepare import prepare
 from gradcheck.report import Report
 
 
-def require_sound(spec: Spec, report: Report) -> None:
+def require_sound(spec: Spec, problems: list[Problem], report: Report) -> None:
     """Raise if a layer could not be run, and the simplest one cannot either."""
     if report.verdict not in ("error", "inconclusive"):
         return
     given = spec.calls[0].inputs if spec.calls else spec.inputs
     library = library_for(spec.forward, given, spec.framework)
-    values = report.counterexample.inputs.values() if report.counterexample else ()
-    dtypes = (x.dtype for x in values if is_array(x) and is_real(x.dtype))
+    dtypes = (x.dtype for each in problems for x in each.inputs.values() if is_float_array(x))
     control = Spec(
         _double,
         None if library.has_autodiff else _double_backward,

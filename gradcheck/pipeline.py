@@ -104,13 +104,14 @@ def _report(
     if not isinstance(seed, int) or seed < 0:
         raise UsageError(f"seed is {seed!r}. Give a whole number of at least 0.")
     with preserved_state():
+        problems: list[Problem] = []
         try:
-            report = run(prepare(spec, varies=varies))
+            report = run(problems := prepare(spec, varies=varies))
         except Unjudgeable as why:
             report = Report(
                 "", "inconclusive", reason=str(why), notes=(why.remedy,) * bool(why.remedy)
             )
-        require_sound(spec, report)
+        require_sound(spec, problems, report)
     return _named(report, spec, seed)
 
 
