@@ -90,7 +90,8 @@ def _race_rows(race: Race) -> Iterator[tuple[str, ...]]:
     cells = {p: [duration(race.seconds[p]), f"{_rounded(race.speedup(p))}x"] for p in race.peers}
     if target := race.target:
         measured = cells.pop(target.peer, ["", ""])
-        cells = {target.peer: [*measured, f"{target.speedup:g}x", OUTCOMES[race.met]], **cells}
+        label = f"{target.peer}, net" if target.less else target.peer
+        cells = {label: [*measured, f"{target.speedup:g}x", OUTCOMES[race.met]], **cells}
     yield race.name, duration(race.seconds[OURS])
     for peer, figures in cells.items():
         yield f"  {peer}", *figures

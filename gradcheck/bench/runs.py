@@ -6,14 +6,17 @@ from contextlib import suppress
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pytest
 from pytest_benchmark.plugin import get_cpu_info
 
+from gradcheck.bench import test_hot_loops
 from gradcheck.bench.growth import time_layer
 from gradcheck.bench.hot_loops import jobs
 from gradcheck.bench.results import Timing, Timings
-from gradcheck.bench.stopwatch import Call, measure
+from gradcheck.bench.stopwatch import Call, Session, measure
 from gradcheck.discover import load_config
 from gradcheck.runner.audits import Plan, Watcher, run_on_layers
 from gradcheck.runner.worker import Limits
@@ -25,14 +28,25 @@ Selector = Callable[[str], bool]
 
 
 def time_hot_loops(include_slow: bool, wanted: Selector, watch: Watcher) -> Timings:
-    chosen = [job for job in jobs(include_slow) if wanted(job.name)]
-    before, results, failures = _yardstick(), [], {}
-    for done, job in enumerate(chosen):
-        watch(done, len(chosen))
-        try:
-            results.append(job.race())
-        except Exception as error:
-            failures[job.name] = f"{type(error).__name__}: {error}"
+    chosen = {j.name: j for j in jobs() if wanted(j.name) and (include_slow or not j.is_slow)}
+
+    class Chosen(Session):
+        def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+            items[:] = [item for item in items if item.callspec.params["job"].name in chosen]
+
+        def pytest_runtest_setup(self, item: pytest.Item) -> None:
+            watch(len(self.outcomes), len(item.session.items))
+
+    before, session = _yardstick(), Chosen()
+    session.run(test_hot_loops.test_hot_loop)
+    seconds: dict[str, dict[str, float]] = {name: {} for name in chosen}
+    failures: dict[str, str] = {}
+    for case, outcome in session.outcomes:
+        if isinstance(outcome, BaseException):
+            failures.setdefault(case["job"].name, f"{type(outcome).__name__}: {outcome}")
+        else:
+            seconds[case["job"].name][case["contender"]] = outcome
+    results = [job.race(seconds[name]) for name, job in chosen.items() if name not in failures]
     return Timings(results, min(before, _yardstick()), failures)
 
 

@@ -1,12 +1,11 @@
-"""Timing calls in a private pytest-benchmark session, which no configuration can reach."""
+"""Private pytest-benchmark sessions, which no configuration can reach."""
 
 import io
-import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager, redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,13 +14,39 @@ from unittest import mock
 import numpy as np
 import pytest
 
-MAX_ROUNDS = 500
-PATIENCE = (math.inf, 4.0, 1.0, 1.0)  # for each turn, the CPU seconds past which it is skipped
-TURNS = len(PATIENCE)  # contenders take turns, so a burst of noise cannot fall on one alone
+FEWEST_ROUNDS, MOST_ROUNDS = 3, 500
 PYTEST_OPTIONS = (
-    "-c pytest.ini --noconftest --import-mode=importlib --assert=plain -x --tb=no -s "
+    "-c pytest.ini --noconftest --import-mode=importlib --assert=plain --tb=no -s "
     "-p pytest_benchmark.plugin -p no:cacheprovider -p no:faulthandler -p no:unraisableexception"
 )
+
+
+class Session:
+    """One run of a benchmark test. As its pytest plugin, this gathers the outcome of each case."""
+
+    def __init__(self) -> None:
+        self.folder = Path.cwd()
+        # The parameters of each case, with its least time, since noise only ever adds.
+        self.outcomes: list[tuple[dict[str, Any], float | BaseException]] = []
+
+    def run(self, test: Callable[..., None]) -> None:
+        name = test.__name__
+        with _private_folder():
+            Path(f"{name}.py").write_text(f"from {test.__module__} import {name}", encoding="utf-8")
+            status = pytest.main(PYTEST_OPTIONS.split(), [self])
+        if status == pytest.ExitCode.INTERRUPTED:
+            raise KeyboardInterrupt
+
+    @pytest.fixture(autouse=True)
+    def _in_the_callers_folder(self) -> Iterator[None]:
+        with chdir(self.folder):
+            yield
+
+    def pytest_runtest_makereport(self, item: Any, call: pytest.CallInfo[None]) -> None:
+        if call.excinfo:
+            self.outcomes.append((item.callspec.params, call.excinfo.value))
+        elif call.when == "call":
+            self.outcomes.append((item.callspec.params, item.funcargs["benchmark"].stats["min"]))
 
 
 @dataclass(frozen=True)
@@ -32,68 +57,36 @@ class Call:
 
 
 def measure(calls: Mapping[str, Call], budget: float) -> dict[str, float]:
-    """The fastest time of each call in about `budget` seconds, since noise only ever adds."""
-    session = _Session([_Contender(call, budget, Path.cwd()) for call in calls.values()])
-    _settle_allocator()
-    with _private_folder():
-        Path("test_calls.py").write_text(f"from {__name__} import test_turn", encoding="utf-8")
-        status = pytest.main(PYTEST_OPTIONS.split(), [session])
-    if session.error:
-        raise session.error
-    if status == pytest.ExitCode.INTERRUPTED:
-        raise KeyboardInterrupt
-    return {name: min(contender.times) for name, contender in zip(calls, session.contenders)}
+    """The fastest time of each call in about `budget` seconds."""
+
+    class Calls(Session):
+        def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+            cases = [
+                pytest.param(call, budget, marks=pytest.mark.benchmark(timer=call.timer))
+                for call in calls.values()
+            ]
+            metafunc.parametrize(("call", "budget"), cases)
+
+    session, seconds = Calls(), {}
+    session.run(test_call)
+    for name, (_, outcome) in zip(calls, session.outcomes):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        seconds[name] = outcome
+    return seconds
 
 
-@dataclass
-class _Contender:
-    call: Call
-    budget: float
-    folder: Path
-    times: list[float] = field(default_factory=list)
-    spent: float = 0.0
-    cpu_spent: float = 0.0  # tries the patience, so that load cannot leave only a cold call
-
-    def take_turn(self, benchmark: Any) -> None:
-        """The first turn is one cold call, which shows how many rounds fit into the others."""
-        affordable = int(self.budget / TURNS * len(self.times) / self.spent) if self.times else 1
-        start, cpu_start = time.perf_counter(), time.process_time()
-        with chdir(self.folder):
-            benchmark.pedantic(
-                self.call.function,
-                setup=lambda: (self.call.setup(), {}),
-                rounds=max(1, min(affordable, MAX_ROUNDS)),
-            )
-        self.spent += time.perf_counter() - start
-        self.cpu_spent += time.process_time() - cpu_start
-        self.times += benchmark.stats.stats.data
+def test_call(benchmark: Any, call: Call, budget: float) -> None:
+    """pytest-benchmark calibrates no call that has a setup, so a first one sets the rounds."""
+    settle_allocator()
+    start = time.perf_counter()
+    call.function(*call.setup())
+    affordable = int(budget / (time.perf_counter() - start))
+    rounds = min(max(affordable, FEWEST_ROUNDS), MOST_ROUNDS)
+    benchmark.pedantic(call.function, setup=lambda: (call.setup(), {}), rounds=rounds)
 
 
-@dataclass(eq=False)
-class _Session:
-    """The pytest plugin that hands the contenders to `test_turn`."""
-
-    contenders: list[_Contender]
-    error: BaseException | None = None
-
-    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        turns = [
-            pytest.param(each, patience, marks=pytest.mark.benchmark(timer=each.call.timer))
-            for patience in PATIENCE
-            for each in self.contenders
-        ]
-        metafunc.parametrize(("contender", "patience"), turns)
-
-    def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
-        self.error = call.excinfo.value if call.excinfo else None
-
-
-def test_turn(benchmark: Any, contender: _Contender, patience: float) -> None:
-    if contender.cpu_spent < patience:
-        contender.take_turn(benchmark)
-
-
-def _settle_allocator() -> None:
+def settle_allocator() -> None:
     """Until it has freed a large block, glibc maps fresh pages for every mid-sized array.
 
     Those page faults would make a time depend on what ran before it, and bend the growth curves.

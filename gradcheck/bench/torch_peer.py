@@ -1,12 +1,14 @@
 """The same work, done by PyTorch."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
-from torch.nn import functional
+from torch.nn import functional, grad
 
-from gradcheck.bench.stopwatch import Call
+from gradcheck.bench import workloads
+from gradcheck.bench.workloads import Pair, Work
 from gradcheck.model.layer import Array
 
 torch.set_num_threads(1)
@@ -21,6 +23,25 @@ LAYERS: dict[str, Callable[..., Any]] = {
     "convolution": lambda x, w, b: functional.conv2d(x, w, b, padding=1),
     "residual": _residual,
 }
+
+
+def _convolution_backward(dy: Any, x: Any, w: Any, b: Any) -> Any:
+    dx = grad.conv2d_input(x.shape, w, dy, padding=1)  # type: ignore[no-untyped-call]
+    dw = grad.conv2d_weight(x, w.shape, dy, padding=1)  # type: ignore[no-untyped-call]
+    return dx, dw, dy.sum((0, 2, 3))
+
+
+# The workloads whose NumPy code does not run on tensors.
+REWRITTEN: dict[Any, Pair] = {
+    workloads.convolution: (LAYERS["convolution"], _convolution_backward),
+    workloads.attention: workloads.attention_with(lambda scores: scores.softmax(1)),
+}
+# Below float64 the peer fails right layers, and then builds the whole Jacobian for its message.
+LENIENT = {"eps": 1e-2, "atol": float("inf")}
+
+
+def array(values: Array, dtype: str = "float64") -> Any:
+    return torch.from_numpy(values).to(getattr(torch, dtype))
 
 
 def custom(forward: Callable[..., Any], backward: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,23 +75,40 @@ def wrap(forward: Callable[..., Any], backward: Callable[..., Any]) -> Callable[
     return custom(on_tensors(forward), on_tensors(backward))
 
 
-def checks(function: Callable[..., Any], points: Sequence[Iterable[Array]], **options: Any) -> Call:
-    arguments = [_leaves(point) for point in points]
-    return Call(lambda: [torch.autograd.gradcheck(function, a, **options) for a in arguments])
+def checks(
+    function: Callable[..., Any],
+    points: Sequence[Iterable[Array]],
+    dtype: str = "float64",
+    **options: Any,
+) -> Work:
+    arguments = [_leaves(point, dtype) for point in points]
+    options |= {} if dtype == "float64" else LENIENT
+
+    def check_each() -> None:
+        with warnings.catch_warnings(action="ignore"):  # of the dtype
+            for tensors in arguments:
+                torch.autograd.gradcheck(function, tensors, **options)
+
+    return check_each
 
 
-def passes(layer: str, arrays: Sequence[Array], dy: Array) -> dict[str, Call]:
+def native(function: Callable[..., Any], tensors: Sequence[Any]) -> Work:
+    """One forward and its backward."""
+    leaves = [tensor.clone().requires_grad_() for tensor in tensors]
+    dy = torch.ones_like(function(*tensors))
+    return lambda: torch.autograd.grad(function(*leaves), leaves, dy)
+
+
+def passes(layer: str, arrays: Sequence[Array], dy: Array) -> dict[str, Work]:
     tensors, upstream = _leaves(arrays), torch.from_numpy(dy)
+    y = LAYERS[layer](*tensors)
     return {
-        "forward": Call(lambda: LAYERS[layer](*tensors)),
-        "backward": Call(
-            lambda y: torch.autograd.grad(y, tensors, upstream),
-            setup=lambda: (LAYERS[layer](*tensors),),
-        ),
+        "forward": lambda: LAYERS[layer](*tensors),
+        "backward": lambda: torch.autograd.grad(y, tensors, upstream, retain_graph=True),
     }
 
 
-def backprop(weights: Sequence[Array], biases: Sequence[Array], x: Array, y: Array) -> Call:
+def backprop(weights: Sequence[Array], biases: Sequence[Array], x: Array, y: Array) -> Work:
     ws, bs, inputs, targets = _leaves(weights), _leaves(biases), torch.tensor(x), torch.tensor(y)
 
     def gradients() -> Any:
@@ -80,8 +118,8 @@ def backprop(weights: Sequence[Array], biases: Sequence[Array], x: Array, y: Arr
         cost = functional.mse_loss(a, targets, reduction="sum") / (2 * len(a))
         return torch.autograd.grad(cost, ws + bs)
 
-    return Call(gradients)
+    return gradients
 
 
-def _leaves(arrays: Iterable[Array]) -> tuple[Any, ...]:
-    return tuple(torch.tensor(array, requires_grad=True) for array in arrays)
+def _leaves(arrays: Iterable[Array], dtype: str = "float64") -> tuple[Any, ...]:
+    return tuple(array(values, dtype).clone().requires_grad_() for values in arrays)

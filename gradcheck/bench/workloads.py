@@ -3,8 +3,9 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,7 +13,15 @@ from gradcheck.model.declarations import floats
 from gradcheck.model.dims import axes_in, length
 from gradcheck.model.layer import Array
 from gradcheck.model.spec import Spec
+from gradcheck.reference.activations import softmax
 from gradcheck.reference.operations import conv2d, conv2d_backward
+
+Work: TypeAlias = Callable[[], object]  # what is timed
+Pair: TypeAlias = tuple[Callable[..., Any], Callable[..., Any]]  # a forward and its backward
+
+
+def peer(framework: str) -> Any:
+    return import_module(f"gradcheck.bench.{framework}_peer")
 
 
 def dense(x: Any, w: Any, b: Any) -> Any:
@@ -48,20 +57,33 @@ def layer_norm_backward(dy: Any, x: Any, gain: Any, bias: Any) -> Any:
     return dx, (dy * unit).sum(0), dy.sum(0)
 
 
-def _attention_weights(q: Array, k: Array) -> Any:
-    scores = q @ k.T / math.sqrt(q.shape[1])
-    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return weights / weights.sum(axis=1, keepdims=True)
+def dense_batch_norm(x: Any, w: Any, b: Any) -> Any:
+    """The batch's mean takes b out again, so its gradient is a sum that cancels to zero."""
+    return _standardise(dense(x, w, b).T)[0].T
 
 
-def attention(q: Array, k: Array, v: Array) -> Any:
-    return _attention_weights(q, k) @ v
+def dense_batch_norm_backward(dy: Any, x: Any, w: Any, b: Any) -> Any:
+    return dense_backward(layer_norm_backward(dy.T, dense(x, w, b).T, 1, 0)[0].T, x, w, b)
 
 
-def attention_backward(dy: Array, q: Array, k: Array, v: Array) -> Any:
-    p, dp = _attention_weights(q, k), dy @ v.T
-    ds = p * (dp - (dp * p).sum(axis=1, keepdims=True)) / math.sqrt(q.shape[1])
-    return ds @ k, ds.T @ q, p.T @ dy
+def attention_with(softmax: Callable[[Any], Any]) -> Pair:
+    """`softmax` works along rows."""
+
+    def weights(q: Any, k: Any) -> Any:
+        return softmax(q @ k.T / math.sqrt(q.shape[1]))
+
+    def attention(q: Any, k: Any, v: Any) -> Any:
+        return weights(q, k) @ v
+
+    def attention_backward(dy: Any, q: Any, k: Any, v: Any) -> Any:
+        p, dp = weights(q, k), dy @ v.T
+        ds = p * (dp - (dp * p).sum(1)[:, None]) / math.sqrt(q.shape[1])
+        return ds @ k, ds.T @ q, p.T @ dy
+
+    return attention, attention_backward
+
+
+attention, attention_backward = attention_with(softmax)
 
 
 @dataclass(frozen=True)
@@ -69,10 +91,25 @@ class Workload:
     forward: Callable[..., Any]
     backward: Callable[..., Any]
     dims: dict[str, str]
+    spoil: Callable[[Any], Any] | None = None  # plants an error in the first gradient
+
+    def pair(self, library: str) -> Pair:
+        """As written for this library."""
+        own = {} if library == "numpy" else peer(library).REWRITTEN
+        forward, backward = own.get(self.forward, (self.forward, self.backward))
+        if (spoil := self.spoil) is None:
+            return forward, backward
+
+        @functools.wraps(backward)
+        def spoilt(*arguments: Any, **keywords: Any) -> Any:
+            first, *others = backward(*arguments, **keywords)
+            return spoil(first), *others
+
+        return forward, spoilt
 
     def spec(self) -> Spec:
         inputs = {name: floats(dims) for name, dims in self.dims.items()}
-        return Spec(self.forward, self.backward, inputs=inputs)
+        return Spec(*self.pair("numpy"), inputs=inputs)
 
     def large_inputs(self, count: int) -> dict[str, Array]:
         """At least `count` numbers in all, with every free axis of one length."""
@@ -88,16 +125,6 @@ class Workload:
     def inputs(self, shapes: list[tuple[int, ...]], seed: int) -> dict[str, Array]:
         rng = np.random.default_rng(seed)
         return {name: rng.standard_normal(shape) for name, shape in zip(self.dims, shapes)}
-
-    def spoilt(self, spoil: Callable[[Array], Array]) -> "Workload":
-        """The same layer, with an error planted in its first gradient."""
-
-        @functools.wraps(self.backward)
-        def backward(*arguments: Any, **keywords: Any) -> Any:
-            first, *others = self.backward(*arguments, **keywords)
-            return spoil(first), *others
-
-        return replace(self, backward=backward)
 
     def _axes(self) -> list[str]:
         return axes_in(" ".join(self.dims.values()).split())
@@ -119,14 +146,11 @@ WORKLOADS = {
         attention, attention_backward, {"q": "queries d", "k": "keys d", "v": "keys m"}
     ),
 }
+CANCELLING = Workload(dense_batch_norm, dense_batch_norm_backward, WORKLOADS["dense"].dims)
 
 
-def scale_slightly(gradient: Array) -> Array:
-    return gradient * (1 + 1e-10)
-
-
-def nudge_one_element(gradient: Array) -> Any:
-    """By 1e-8 of a typical element."""
+def nudge_one_element(gradient: Any, by: float, convert: Callable[[Array], Any]) -> Any:
+    """`by` is relative to a typical element. `convert` makes an array of the gradient's library."""
     nudge = np.zeros(gradient.shape)
-    nudge.flat[nudge.size // 3] = 1e-8
-    return gradient + nudge * (gradient * gradient).mean() ** 0.5
+    nudge.flat[nudge.size // 3] = by
+    return gradient + convert(nudge) * (gradient * gradient).mean() ** 0.5

@@ -6,9 +6,9 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from gradcheck import audit
+from gradcheck import Report, audit
 from gradcheck.api import Defaults, defaults
-from gradcheck.bench import hot_loops
+from gradcheck.bench import checking
 from gradcheck.commands import main
 
 LAYERS = """
@@ -98,12 +98,30 @@ def test_a_bad_request_gets_a_remedy(project, arguments, code, message):
 def test_the_seed_and_the_budget_reach_the_audit_jobs(monkeypatch):
     seen = set()
     monkeypatch.setattr(os, "environ", os.environ.copy())
-    monkeypatch.setattr(hot_loops, "_peer", lambda framework: None)
-    monkeypatch.setattr(hot_loops, "audit", lambda spec: seen.add(effort(audit(spec))))
+    monkeypatch.setattr(checking, "peer", lambda framework: Idle())
+    monkeypatch.setattr(checking, "audit", lambda spec: seen.add(effort(audit(spec))))
     arguments = ["bench", "-k", "audit numpy dense", "--seed", "3", "--max-examples", "4"]
     assert CliRunner().invoke(main, arguments).exit_code == 0
     assert seen == {(3, 4)}
     assert defaults == Defaults()
+
+
+class Idle:
+    """A peer that does no work."""
+
+    def __getattr__(self, name):
+        return lambda *arguments: lambda: sum(range(10_000))
+
+
+def test_a_job_that_fails_is_named_and_costs_no_other(monkeypatch):
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.setattr(checking, "check", lambda **arguments: Report("dense", "pass"))
+    arguments = ["bench", "-k", "catch dense", "-k", "mpmath dense", "--format", "json"]
+    done = CliRunner().invoke(main, arguments)
+    document = json.loads(done.stdout)
+    assert done.exit_code == 1
+    assert [result["name"] for result in document["results"]] == ["oracle mpmath dense 1e3"]
+    assert "planted error got pass" in document["failures"]["catch 1e-10 dense 1e4"]
 
 
 def effort(report):

@@ -41,6 +41,13 @@ def test_a_backward_that_outgrows_its_forward_stands_out(forward, backward, outg
     assert ("GROWS FASTER" in render.as_text(Timings([result], 1.0), {}, [])) == outgrows
 
 
+@pytest.mark.parametrize(("passes", "met"), [(0.4, False), (0.6, True), (1.1, True)])
+def test_native_passes_are_deducted_where_the_target_says_so(passes, met):
+    race = Race("job", {"gradcheck": 1, "torch": 1, "passes": passes}, Goal("torch", 2, "passes"))
+    assert race.met is met
+    assert "torch, net" in render.as_text(Timings([race], 1.0), {}, [])
+
+
 def test_one_size_gives_no_exponent():
     result = Growth("layer", [3], [1.0], [9.0])
     assert result.exponent(result.backward) is None
@@ -98,6 +105,6 @@ def test_plots_take_any_name(tmp_path, results):
 
 def test_the_longest_names_fit_80_columns():
     seconds = {"gradcheck": 123e-6, "torch fast_mode": 456e-6}
-    race = Race("reference convolution backward", seconds, Goal("matrix products", 0.8))
+    race = Race("check torch normalisation 1e6 bfloat16", seconds, Goal("matrix products", 0.8))
     machine = {"cpu": "a processor " * 5, "Python": "3.11.7", "gradcheck": "0.1.0"}
     assert max(map(len, render.as_text(Timings([race], 1.0), machine, []).splitlines())) <= 80

@@ -1,18 +1,21 @@
 """The races are fair only if every contender does the same, correct work."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from gradcheck import Spec, check, floats
 from gradcheck.bench import growth, hot_loops
-from gradcheck.bench.workloads import WORKLOADS, nudge_one_element, scale_slightly
+from gradcheck.bench.checking import Case
+from gradcheck.bench.workloads import CANCELLING, WORKLOADS, peer
 from gradcheck.discover import Found
 
-JOBS = {job.name: job for job in hot_loops.jobs(include_slow=True)}
+JOBS = {job.name: job for job in hot_loops.jobs()}
 
 
 def results_of(job):
-    return {name: call.function(*call.setup()) for name, call in JOBS[job].entrants()}
+    return {name: build()() for name, build in JOBS[job].contenders.items()}
 
 
 def as_array(value):
@@ -44,24 +47,48 @@ def test_torch_computes_the_gradients_of_backprop():
         np.testing.assert_allclose(as_array(theirs), ours, atol=1e-14)
 
 
-@pytest.mark.parametrize("framework", ["torch", "jax"])
-def test_a_peer_really_checks_the_wrapped_backward(framework):
+@pytest.mark.parametrize(("framework", "way"), [("torch", "fast_mode"), ("jax", "check_grads")])
+def test_a_peer_really_checks_the_wrapped_backward(framework, way):
     pytest.importorskip(framework)
-    peer, layer = hot_loops._peer(framework), WORKLOADS["dense"]
-    points = [layer.large_inputs(20).values()]
-    peer.checks(peer.wrap(layer.forward, layer.backward), points).function()
+    layer = WORKLOADS["dense"]
+    getattr(Case(layer, 20), way)()()
     with pytest.raises((AssertionError, RuntimeError), match=r"mismatch|Not equal"):
-        peer.checks(peer.wrap(layer.forward, layer.spoilt(np.negative).backward), points).function()
+        getattr(Case(replace(layer, spoil=np.negative), 20), way)()()
 
 
-@pytest.mark.parametrize("spoil", [scale_slightly, nudge_one_element, None])
-def test_a_catch_counts_only_if_the_error_is_caught(spoil):
-    ((_, call),) = hot_loops._catch(WORKLOADS["dense"].spoilt(spoil or np.copy), 200)
-    if spoil:
-        call.function()
-    else:
-        with pytest.raises(AssertionError, match="planted error got pass"):
-            call.function()
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+@pytest.mark.parametrize("name", ["convolution", "attention"])
+def test_a_rewritten_layer_is_the_same_layer(framework, name):
+    pytest.importorskip(framework)
+    layer, array = WORKLOADS[name], peer(framework).array
+    inputs = layer.large_inputs(200).values()
+    y, (forward, backward) = layer.forward(*inputs), layer.pair(framework)
+    theirs = [array(x, "float32") for x in (y, *inputs)]
+    found = forward(*theirs[1:]), *backward(*theirs)
+    for ours, other in zip((y, *layer.backward(y, *inputs)), found, strict=True):
+        np.testing.assert_allclose(other, ours, atol=1e-5 * abs(ours).max())
+
+
+def test_the_cancelling_gradient_is_right_and_cancels():
+    inputs = CANCELLING.large_inputs(30)
+    check(CANCELLING.forward, CANCELLING.backward, inputs=inputs)
+    _, dw, db = CANCELLING.backward(inputs["x"], **inputs)
+    assert abs(db).max() < 1e-13 * abs(dw).max()
+
+
+@pytest.mark.parametrize(("way", "error"), [("catch", 1e-10), ("locate", 1e-8)])
+def test_a_catch_counts_only_if_the_error_is_caught(way, error):
+    job = getattr(Case(WORKLOADS["dense"], 200), way)
+    job(error)()
+    with pytest.raises(AssertionError, match="planted error got pass"):
+        job(0)()
+
+
+def test_the_target_is_the_fastest_peer():
+    job = JOBS["check dense 1e4"]
+    race = job.race({"gradcheck": 1, "torch fast_mode": 3, "jax": 1.5})
+    assert (race.target.peer, race.met) == ("jax", False)
+    assert job.race({"gradcheck": 1, "torch fast_mode": 3}).met
 
 
 @pytest.fixture

@@ -30,12 +30,6 @@ def test_the_fastest_round_counts_and_setup_does_not():
     assert measure({"a": Call(clock.spend, setup, clock.read)}, budget=0) == {"a": 3}
 
 
-def test_contenders_take_turns():
-    order = []
-    measure({name: Call(lambda name=name: order.append(name)) for name in "ab"}, budget=0)
-    assert "".join(order).startswith("abab")
-
-
 @pytest.mark.parametrize("error", [ZeroDivisionError, SystemExit, KeyboardInterrupt])
 def test_an_error_in_a_later_round_reaches_the_caller(error):
     rounds = count()
