@@ -42,7 +42,7 @@ def equinox_module(function, width=3):
 
 
 def nnx_module(function, width=3):
-    nnx = pytest.importorskip("flax.nnx")
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)  # it lags behind JAX
 
     class Module(nnx.Module):
         def __init__(self):

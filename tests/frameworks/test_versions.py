@@ -7,10 +7,10 @@ from importlib import import_module
 import numpy as np
 import pytest
 
-from gradcheck import UsageError, audit, floats, pipeline
+from gradcheck import UsageError, audit, floats
 from gradcheck.layers.versions import OLDEST
 from tests.cli.conftest import project  # noqa: F401
-from tests.cli.project import ROOT
+from tests.cli.project import QUICK, ROOT
 from tests.frameworks.support import audited, checked
 
 X = {"x": floats("2")}
@@ -41,10 +41,10 @@ def test_an_old_release_is_refused_with_the_one_needed(framework, monkeypatch):
         audit(lambda x: x, inputs=X, framework=framework)
 
 
-def test_an_old_release_exits_2(project, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(pytest.importorskip("torch"), "__version__", "2.5.1")
-    project.write("a.py", "import torch\nclass A(torch.nn.Module):\n  def forward(self, x): ...")
-    ran = project.audit("a.py")
+def test_an_old_release_exits_2(project):  # noqa: F811
+    project.write("torch/__init__.py", "__version__ = '2.5.1'\nclass Module: ...")
+    project.write("a.py", "import torch\nclass A(torch.Module):\n  def forward(self, x): ...")
+    ran = project.python("-m", "gradcheck", "audit", "a.py", "--format", "json")
     assert (ran.code, ran.results) == (2, {})
     assert "needs torch 2.6" in ran.prose
 
@@ -75,10 +75,9 @@ def test_a_layer_that_breaks_is_still_at_fault(framework):
     assert audited(lambda x: broken(), inputs=X, framework=framework).verdict == "error"
 
 
-def test_a_crash_of_the_engine_exits_2(project, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(pipeline, "over_modes", None)
-    project.layers("a = square()")
-    ran = project.audit("layers.py")
+def test_a_crash_of_the_engine_exits_2(project):  # noqa: F811
+    project.layers("from gradcheck import pipeline; pipeline.over_modes = None; a = square()")
+    ran = project.python("-m", "gradcheck", "audit", "layers.py", *QUICK, "--format", "json")
     assert (ran.code, ran.results) == (2, {})
     assert "gradcheck itself failed" in ran.prose
 

@@ -17,6 +17,7 @@ from jax.extend.core import Literal
 
 from gradcheck.layers.formulas import Rule
 from gradcheck.layers.jax.rules import RULES
+from gradcheck.layers.jax.rules.elementwise import BIT_TRICKS
 from gradcheck.layers.jax.rules.indexing import scatter
 from gradcheck.model.dtypes import is_inexact
 from gradcheck.model.vectors import widened
@@ -24,7 +25,8 @@ from gradcheck.precise import Lifted, constant
 from gradcheck.precise.array import stopped
 from gradcheck.precise.watch import Leak, Unsupported, note_precision
 
-CALLS = "checkpoint closed_call core_call custom_jvp_call custom_vjp_call jit remat2"
+HOME = os.path.dirname(jax.__file__) + os.sep
+CALLS = "checkpoint closed_call core_call custom_vjp_call jit remat2"
 
 
 def evaluate(closed: Any, arguments: Sequence[Any]) -> list[Any]:
@@ -89,7 +91,7 @@ def _stopped(equation: Any, value: Any) -> Any:
     """JAX's own functions stop only gradients that cancel, such as that of a softmax's shift."""
     frames = getattr(equation.source_info.traceback, "frames", ())
     callers = [b for a, b in itertools.pairwise(frames) if a.function_name == "stop_gradient"]
-    is_own = callers and callers[-1].file_name.startswith(os.path.dirname(jax.__file__))
+    is_own = callers and callers[-1].file_name.startswith(HOME)
     line = source_info_util.summarize(equation.source_info).partition(" (")[0].rpartition(":")[0]
     return value if is_own else stopped(value, line=line)
 
@@ -105,6 +107,14 @@ def _is_key(aval: Any) -> bool:
 
 def _call(*operands: Any, jaxpr: Any = None, call_jaxpr: Any = None, **_: Any) -> list[Any]:
     return evaluate(jaxpr or call_jaxpr, operands)
+
+
+def _custom_jvp_call(*operands: Any, call_jaxpr: Any, **_: Any) -> list[Any]:
+    source = getattr(call_jaxpr, "jaxpr", call_jaxpr).debug_info.func_src_info
+    name, _at, place = source.partition(" at ")
+    if name in BIT_TRICKS and place.startswith(HOME):
+        return [BIT_TRICKS[name](operands[-1])]
+    return evaluate(call_jaxpr, operands)
 
 
 def _cond(index: Any, *operands: Any, branches: Any, **_: Any) -> list[Any]:
@@ -163,6 +173,7 @@ def _scatter(*operands: Any, update_jaxpr: Any, update_consts: Any, **options: A
 
 CONTROL: dict[str, Rule] = {
     **dict.fromkeys(CALLS.split(), _call),
+    "custom_jvp_call": _custom_jvp_call,
     "scatter": _scatter,
     "cond": _cond,
     "while": _while,

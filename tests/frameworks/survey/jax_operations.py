@@ -42,6 +42,11 @@ each(special, "gammaln entr", x=POSITIVE)
 each(special, "erfinv", x=UNIT)
 each(special, "logit", x=PROBABILITY)
 each(special, "xlogy", a=MATRIX, b=POSITIVE)
+if hasattr(lax, "sinpi"):  # from JAX 0.12
+    each(lax, "sinpi cospi tanpi asinpi acospi atanpi exp2m1 log2p1", x=floats("n m", -0.4, 0.4))
+    each(special, "ndtri", x=PROBABILITY)
+    each(lax, "atan2pi", a=MATRIX, b=MATRIX)
+    each(lax, "fma fmuladd", a=MATRIX, b=MATRIX, c=MATRIX)
 
 # Along axes
 each(jnp, "sum mean max min var std cumsum sort median", x=MATRIX, axis=AXIS)

@@ -1,5 +1,6 @@
 """Primitives that work entry by entry. Their parameters seldom change the mathematics."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,8 @@ from gradcheck.layers.formulas import ELEMENTWISE, Rule, as_cast, lifted, scaled
 from gradcheck.model.dtypes import REAL, float_dtype, limits
 from gradcheck.precise.watch import note_precision, unsupported
 
-SAME_NAME = "cbrt conj imag real square"
-UNCHANGED = "copy copy_p name pvary reshard sharding_constraint"
+SAME_NAME = "cbrt conj imag log2 real square"
+UNCHANGED = "copy copy_p name pvary relayout reshard sharding_constraint xla_metadata_value"
 
 
 def is_integer(x: Any) -> bool:
@@ -53,6 +54,16 @@ def integer_pow(x: Any, y: int) -> Any:
     return x**y if y >= 0 else 1 / x**-y
 
 
+def pi() -> Any:
+    """With all the digits of the arithmetic."""
+    return np.arccos(lifted(-1))
+
+
+def polynomial(x: Any, *coefficients: Any) -> Any:
+    """The constant term comes first."""
+    return functools.reduce(lambda y, c: y * x + c, reversed(coefficients), np.zeros_like(x))
+
+
 PLAIN: dict[str, Rule] = {
     **{name: getattr(np, name) for name in SAME_NAME.split()},
     **ELEMENTWISE,
@@ -72,6 +83,17 @@ PLAIN: dict[str, Rule] = {
     "not": np.invert,
     "is_finite": np.isfinite,
     "one_minus_square": lambda x: 1 - x * x,
+    "polynomial": polynomial,
+    **dict.fromkeys(("fma", "fmuladd"), lambda a, b, c: a * b + c),
+    "exp2m1": lambda x: np.expm1(x * np.log(lifted(2))),
+    "log2p1": lambda x: np.log1p(x) / np.log(lifted(2)),
+    "sinpi": lambda x: np.sin(pi() * x),
+    "cospi": lambda x: np.cos(pi() * x),
+    "tanpi": lambda x: np.tan(pi() * x),
+    "asinpi": lambda x: np.arcsin(x) / pi(),
+    "acospi": lambda x: np.arccos(x) / pi(),
+    "atanpi": lambda x: np.arctan(x) / pi(),
+    "atan2pi": lambda y, x: np.arctan2(y, x) / pi(),
     "clamp": lambda low, x, high: np.clip(x, low, high),
     "select_n": select_n,
     "logistic": special("expit"),
@@ -95,4 +117,11 @@ RULES: dict[str, Rule] = {
     "integer_pow": integer_pow,
     "reduce_precision": reduce_precision,
     "round": round_,
+}
+
+# No primitives, but functions that JAX 0.12 computes from the bits of a float.
+BIT_TRICKS: dict[str, Rule] = {
+    "exp_neg_sq": lambda x: np.exp(-x * x),
+    "exp_neg_half_sq": lambda x: np.exp(-x * x / 2),
+    **{f"_{name}": special(name) for name in ("ndtr", "ndtri")},
 }
