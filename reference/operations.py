@@ -7,6 +7,8 @@ Images have the axes (sample n, channel c, row i, column j), and windows two mor
 # NumPy types most arithmetic as Any, and casts would bury the formulas.
 # mypy: warn-return-any=False
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -27,13 +29,20 @@ def windows(x: Array, size: tuple[int, ...], stride: int, padding: int = 0) -> A
     return sliding_window_view(padded, size, axis=(2, 3))[:, :, ::stride, ::stride]
 
 
-def windows_backward(dwindows: Array, x: Array, stride: int, padding: int = 0) -> Array:
-    """A pixel collects the gradient of every patch that it lies in."""
+def windows_backward(
+    dentry: Callable[..., Array], x: Array, size: tuple[int, ...], stride: int, padding: int = 0
+) -> Array:
+    """A pixel collects the gradient of every patch that it lies in.
+
+    `dentry(u, v)` is the gradient for that entry of each patch, with the axes (n, c, i, j).
+    """
     n, c, height, width = x.shape
-    rows, columns, *size = dwindows.shape[2:]
-    dpadded = np.zeros_like(dwindows, shape=(n, c, height + 2 * padding, width + 2 * padding))
     for u, v in np.ndindex(*size):  # over the kernel, not the image
-        dpadded[:, :, u::stride, v::stride][:, :, :rows, :columns] += dwindows[..., u, v]
+        part = dentry(u, v)
+        if u == v == 0:  # in the parts' own memory order, which makes the sums fast
+            dpadded = np.zeros_like(part, shape=(n, c, height + 2 * padding, width + 2 * padding))
+        rows, columns = part.shape[2:]
+        dpadded[:, :, u::stride, v::stride][:, :, :rows, :columns] += part
     return dpadded[:, :, padding : padding + height, padding : padding + width]
 
 
@@ -47,11 +56,15 @@ def conv2d(x: Array, w: Array, b: Array, stride: int = 1, padding: int = 0) -> A
 def conv2d_backward(
     dy: Array, x: Array, w: Array, b: Array, stride: int = 1, padding: int = 0
 ) -> tuple[Array, Array, Array]:
-    patches = windows(x, w.shape[2:], stride, padding)
-    dpatches = np.tensordot(w, dy, (0, 1)).transpose(3, 0, 4, 5, 1, 2)  # kcuv, nkij -> ncijuv
-    nij = (0, 2, 3)
-    dw = np.tensordot(patches, dy, (nij, nij)).transpose(3, 0, 1, 2)  # ncijuv, nkij -> kcuv
-    return windows_backward(dpatches, x, stride, padding), dw, dy.sum(axis=nij)
+    size, nij = w.shape[2:], (0, 2, 3)
+    rows = dy.transpose(0, 2, 3, 1).copy()  # nijk, laid out once for all the products
+
+    def dentry(u: int, v: int) -> Array:
+        return np.tensordot(rows, w[..., u, v].copy(), 1).transpose(0, 3, 1, 2)  # nijk, kc -> ncij
+
+    patches = windows(x, size, stride, padding)
+    dw = np.tensordot(patches, rows, (nij, (0, 1, 2))).transpose(3, 0, 1, 2)  # ncijuv, nijk -> kcuv
+    return windows_backward(dentry, x, size, stride, padding), dw, dy.sum(axis=nij)
 
 
 def max_pool(x: Array, size: int, stride: int) -> Array:
@@ -63,7 +76,7 @@ def max_pool_backward(dy: Array, x: Array, size: int, stride: int) -> Array:
     patches = windows(x, (size, size), stride)
     winners = patches == patches.max(axis=(4, 5), keepdims=True)
     share = dy / winners.sum(axis=(4, 5))
-    return windows_backward(winners * share[..., None, None], x, stride)
+    return windows_backward(lambda u, v: winners[..., u, v] * share, x, (size, size), stride)
 
 
 def average_pool(x: Array, size: int, stride: int) -> Array:
@@ -71,8 +84,8 @@ def average_pool(x: Array, size: int, stride: int) -> Array:
 
 
 def average_pool_backward(dy: Array, x: Array, size: int, stride: int) -> Array:
-    share = dy[..., None, None] / size**2
-    return windows_backward(np.broadcast_to(share, (*dy.shape, size, size)), x, stride)
+    share = dy / size**2
+    return windows_backward(lambda u, v: share, x, (size, size), stride)
 
 
 def global_average_pool(x: Array) -> Array:

@@ -56,8 +56,8 @@ FAULTS = {
     "softmax as if elementwise": Fault(
         FF, activations.softmax_backward, "(a * da).sum(axis=1, keepdims=True)", "a * da"
     ),
-    "stride ignored": Fault(CONV, ops.conv2d_backward, "dpatches, x, stride,", "dpatches, x, 1,"),
-    "kernel flipped": Fault(CONV, ops.conv2d_backward, "(w, dy,", "(w[..., ::-1, ::-1], dy,"),
+    "stride ignored": Fault(CONV, ops.conv2d_backward, "stride, padding), dw", "1, padding), dw"),
+    "kernel flipped": Fault(CONV, ops.conv2d_backward, "w[..., u, v]", "w[..., ~u, ~v]"),
     "conv bias from one sample": Fault(CONV, ops.conv2d_backward, "dy.sum(", "dy[:1].sum("),
     "overlaps overwritten": Fault(CONV, ops.windows_backward, "+=", "="),
     "padding cut from one side": Fault(
