@@ -60,7 +60,8 @@ def test_jax_accusations():
     from gradcheck.layers.jax.staging import enable_x64
 
     with enable_x64(True):
-        assert is_off(jax.grad(jnp.sinc)(-1.983802e-18), SINC_SLOPE * -1.983802e-18, by=0.9)
-        assert is_off(jax.grad(jax.scipy.special.log_ndtr)(-24.0), MILLS_RATIO, by=5e-10)
+        if jax.__version_info__ < (0, 11):  # 0.12 has mended these two
+            assert is_off(jax.grad(jnp.sinc)(-1.983802e-18), SINC_SLOPE * -1.983802e-18, by=0.9)
+            assert is_off(jax.grad(jax.scipy.special.log_ndtr)(-24.0), MILLS_RATIO, by=5e-10)
         assert jnp.isnan(jax.grad(jnp.std)(jnp.ones(1))).all()
         assert jnp.isnan(jax.grad(jnp.linalg.norm)(jnp.zeros(1))).all()
