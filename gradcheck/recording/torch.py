@@ -27,7 +27,7 @@ class Observer:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self._by_class: dict[type, Sighting | None] = {}
-        recorder.taps.add(Function.apply, self._apply)
+        recorder.taps.add(private.apply_in_python(), self._apply)
 
     def search(self, namespace: Mapping[str, Any]) -> None:
         for value in list(namespace.values()):

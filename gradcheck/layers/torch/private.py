@@ -44,6 +44,18 @@ def mps_generator() -> torch.Generator:
     return torch.mps._get_default_mps_generator()
 
 
+def apply_in_python() -> Any:
+    """`Function.apply`. Where torch has it in C, a Python relay takes its place, for good."""
+    function: Any = torch.autograd.Function
+    if not isinstance(native := vars(function)["apply"], classmethod):
+
+        def apply(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+            return native(cls, *args, **kwargs)
+
+        function.apply = classmethod(apply)
+    return function.apply
+
+
 def asks_for_backward(node: Any) -> bool:
     """Whether a node's backward asks how it was started, as every reentrant checkpoint does."""
     function = getattr(node, "_forward_cls", None)
