@@ -20,14 +20,14 @@ TORCH_SMALLER, PRODUCTS, CLICK = "torch at 1e4", "matrix products", "import clic
 PASSING, NATIVE = "a passing check", "2 native passes"
 FRAMEWORKS = (TORCH, JAX)
 
-# Each builds its work on demand, as that imports frameworks and fills large arrays.
-Contenders: TypeAlias = dict[str, Callable[[], Work]]
+# Work is built on demand, as that imports frameworks and fills large arrays.
+Builder: TypeAlias = Callable[[], Work]
 
 
 @dataclass(frozen=True)
 class Job:
     name: str
-    contenders: Contenders
+    contenders: Mapping[str, Builder]
     targets: Sequence[Goal] = ()
     is_slow: bool = False
     is_timed_once: bool = False
@@ -77,7 +77,7 @@ def _others() -> Iterator[Job]:
 
 
 def _checks() -> Iterator[Job]:
-    contenders: Contenders
+    contenders: dict[str, Builder]
     for (name, layer), (size, count) in product(WORKLOADS.items(), SIZES.items()):
         case = Case(layer, count)
         contenders = {OURS: case.check, FAST_MODE: case.fast_mode, JAX: case.check_grads}
@@ -94,7 +94,7 @@ def _checks() -> Iterator[Job]:
 
 
 def _faults() -> Iterator[Job]:
-    contenders: Contenders
+    contenders: dict[str, Builder]
     for name, layer in WORKLOADS.items():
         yield Job(f"catch 1e-10 {name} 1e4", {OURS: partial(Case(layer, 10**4).catch, 1e-10)})
     for name, layer in WORKLOADS.items():
