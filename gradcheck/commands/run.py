@@ -93,5 +93,5 @@ def _require_program(program: Program) -> None:
     script = program.words[0]
     if not (program.is_module or os.path.isfile(script)):
         raise UsageError(
-            f"There is no script named {script!r}. Check the current folder, or use -m for a module."
+            f"There is no script named {script!r}. Check the folder, or use -m for a module."
         )

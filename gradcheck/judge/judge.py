@@ -160,7 +160,7 @@ class Judge:
     def _through_float64(
         self, native: NativeRun, oracle: Oracle, names: list[str]
     ) -> Judgement | None:
-        """Clear a large example in half precision, by a run in float64 that the screen certifies."""
+        """Clear a large example in half precision, by a float64 run that the screen certifies."""
         if not has_coarse_rounding(oracle) or self.problem.reference:
             return None
         example, point = native.example, oracle.point

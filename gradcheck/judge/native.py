@@ -87,7 +87,8 @@ def run_forward(
         raise Stopped(example, Aside.FORWARD_RAISED, reason=running.describe(failure)) from None
     outputs = [np.asarray(y) for y in returned]
     if not any(y.size for y in outputs):
-        if names and outputs and 0 in example.sizes.values():
+        is_empty_batch = any(np.size(example.inputs[name]) == 0 for name in names)
+        if names and outputs and (is_empty_batch or 0 in example.sizes.values()):
             _require_zeros(pullback, replace(example, dy=upstream_for(outputs, example)), names)
         raise Stopped(example, Aside.EMPTY_OUTPUT)
     if not all(np.isfinite(y).all() for y in outputs):

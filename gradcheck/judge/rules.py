@@ -23,6 +23,7 @@ from gradcheck.judge.shortcuts import gross_error, vanishing
 from gradcheck.model import tolerances
 from gradcheck.model.vectors import Direction, signed
 from gradcheck.oracle.oracle import Oracle
+from gradcheck.oracle.richardson import Richardson
 from gradcheck.oracle.slope import NO_CLAIM, NO_SLOPE, Claim, claim_of
 
 # A rule gives the finding, or None to leave the comparison to the next.
@@ -137,7 +138,8 @@ def along(
         oracle.turns_to_ordinary_steps(direction, claim, screened, is_quick=True)
     comparison = compared(oracle.slope(direction, claim, inward))
     if finding := _first(FIRST_RULES, comparison):
-        return finding
+        is_overruled = screened and finding.verdict == "pass" and _sees_more(compared(screened))
+        return set_aside(Aside.UNRESOLVED) if is_overruled else finding
     # An accusation needs a second opinion: the screen's, or that of another step size.
     discord = abs(screened.right - comparison.slope.right) if screened else math.inf
     if not discord * tolerances.DWARFS < comparison.miss:
@@ -202,6 +204,14 @@ def _explodes(oracle: Oracle, direction: Direction) -> bool:
 
 def _first(rules: Iterable[VerdictRule], comparison: Comparison) -> Finding | None:
     return next(filter(None, (rule(comparison) for rule in rules)), None)
+
+
+def _sees_more(screened: Comparison) -> bool:
+    """Whether the screen shows a clear error, which Richardson differences may be too blurred for."""
+    oracle = screened.oracle
+    is_blurred = oracle.method == Richardson.name and not (oracle.is_solver or oracle.leak)
+    clear = max(tolerances.DWARFS * screened.tolerance, tolerances.ROUGH * screened.gradient_scale)
+    return is_blurred and not screened.slope.split_ties and screened.miss > clear
 
 
 def _in_float64(comparison: Comparison) -> Finding | None:

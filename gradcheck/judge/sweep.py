@@ -39,7 +39,7 @@ def sweep(oracle: Oracle, names: Sequence[str], rtol: float) -> Iterator[Finding
 
     doubtful = {name: claim for name, claim in claims.items() if claim.size or probes[name].any()}
     findings = []
-    for batch in _batches(doubtful, min(oracle.precision.agreement, tolerances.NEGLIGIBLE)):
+    for batch in _batches(doubtful):
         if finding := _together(oracle, rtol, probes, batch):
             findings.append(finding)
             doubtful = {name: claim for name, claim in doubtful.items() if name not in batch}
@@ -75,13 +75,17 @@ def _probes(oracle: Oracle, names: Sequence[str]) -> tuple[dict[str, Array], dic
     return probes, {k: claim_of(point.gradients, {k: probe}) for k, probe in probes.items()}
 
 
-def _batches(claims: Mapping[str, Claim], rounding: float) -> list[dict[str, Claim]]:
+def _batches(claims: Mapping[str, Claim]) -> list[dict[str, Claim]]:
     """Inputs that one direction can judge together. A zero gradient has no size to scale by.
 
-    Nor has one that is mere rounding beside the others.
+    One that is tiny beside the others has often lost digits, and would spoil their agreement.
     """
     largest = max((claim.size for claim in claims.values()), default=0)
-    sizeable = {name: claim for name, claim in claims.items() if claim.size > largest * rounding}
+    sizeable = {
+        name: claim
+        for name, claim in claims.items()
+        if claim.size > largest * tolerances.NEGLIGIBLE
+    }
     zero = {name: claim for name, claim in claims.items() if not claim.size}
     return [batch for batch in (sizeable, zero) if len(batch) > 1]
 

@@ -5,7 +5,7 @@ import os
 import sys
 import sysconfig
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
@@ -76,7 +76,7 @@ def observations() -> Observations:
 
 def leak(cause: str, kind: type[Leak] = Leak, line: str = "") -> Leak:
     """The exception to raise for a leak, which the active run also remembers."""
-    frames = stack()
+    frames = list(frames_within())
     line = line or _user_line(frames)
     error = kind(f"{cause} at {line}" if line else cause)
     run = RUN.get()
@@ -104,7 +104,7 @@ def note_result(data: Any) -> None:
 
 def is_stop_honoured(by_library: str, line: str = "") -> bool:
     """Note a stopped gradient. It is meant if a library stopped it, or if the user says so."""
-    run, line = RUN.get(), line or _user_line(stack())
+    run, line = RUN.get(), line or _user_line(frames_within())
     if run is None:
         return False
     if by_library or run.honours_stops:
@@ -119,7 +119,7 @@ def is_stop_honoured(by_library: str, line: str = "") -> bool:
 def note_replaced(array: Any) -> None:
     """A lifted array has taken the place of this native one, which nothing else may still hold."""
     if run := RUN.get():
-        run.replaced, run.replaced_at = weakref.ref(array), _user_line(stack())
+        run.replaced, run.replaced_at = weakref.ref(array), _user_line(frames_within())
 
 
 def require_no_alias() -> None:
@@ -171,16 +171,14 @@ def _is_user_module(name: str, file: str | None) -> bool:
     return package not in LIBRARIES or name.startswith("gradcheck.reference")
 
 
-def stack() -> list[FrameType]:
+def frames_within() -> Iterator[FrameType]:
     """The frames inside the active run, innermost first."""
-    frames, run = [], RUN.get()
-    frame = sys._getframe().f_back
+    run, frame = RUN.get(), sys._getframe().f_back
     while frame and not (run and frame is run.frame):
-        frames.append(frame)
+        yield frame
         frame = frame.f_back
-    return frames
 
 
-def _user_line(stack: list[FrameType]) -> str:
+def _user_line(stack: Iterable[FrameType]) -> str:
     lines = (f"{f.f_code.co_filename}:{f.f_lineno}" for f in stack if is_user_code(f.f_globals))
     return next(lines, "")

@@ -1,4 +1,4 @@
-"""The calls of torch's Functions and custom operators. All of them pass through `Function.apply`."""
+"""The calls of torch's Functions and custom operators, which all pass through `Function.apply`."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence

@@ -96,7 +96,7 @@ class Run:
         with (
             seeded(int(np.random.randint(2**31)), self.device),
             recording(),
-            full_precision(),
+            nullcontext() if self.trace else full_precision(),
             torch.autograd.set_multithreading_enabled(False),  # a trace, or coverage, follows one
             without_collectives(),
             watching,

@@ -1,7 +1,7 @@
 """torch's global generators and settings: fixed during a run, and left as they were found."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -54,13 +54,16 @@ def full_precision() -> Iterator[None]:
     """Without TF32 and narrow reductions, whose lost digits are not the layer's fault."""
     changed = []
     for settings, name, full in SHORTCUTS:
-        # torch refuses to read an old flag once the user has set a new one.
-        with suppress(AttributeError, RuntimeError):
+        try:
             if (was := getattr(settings, name)) not in (full, "none"):
+                with private.unfrozen_flags():
+                    setattr(settings, name, full)
                 changed.append((settings, name, was))
-                setattr(settings, name, full)
+        except (AttributeError, RuntimeError):  # it refuses an old flag once a new one is set
+            pass
     try:
         yield
     finally:
-        for settings, name, was in reversed(changed):
-            setattr(settings, name, was)
+        with private.unfrozen_flags():
+            for settings, name, was in reversed(changed):
+                setattr(settings, name, was)

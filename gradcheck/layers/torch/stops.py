@@ -3,7 +3,7 @@
 import itertools
 from types import FrameType
 
-from gradcheck.precise.watch import is_user_code, stack
+from gradcheck.precise.watch import frames_within, is_user_code
 
 HAND_WRITTEN = ("torch.autograd", "torch._library")
 
@@ -14,9 +14,9 @@ def stopper(is_explicit: bool) -> str | None:
     A stop is explicit, as `detach` is, or else lies in gradients being off. Within a Function's
     forward or any backward they are always off, and the code there is the very function to check.
     """
-    frames = stack()
-    if any(_module(frame).startswith(HAND_WRITTEN) for frame in frames):
+    if any(_module(frame).startswith(HAND_WRITTEN) for frame in frames_within()):
         return None
+    frames = list(frames_within())
     within = itertools.takewhile(lambda frame: not is_user_code(frame.f_globals), frames)
     layers = [frame for frame in within if _module(frame).startswith("torch.nn.")]
     means_it = any(is_explicit or _turns_gradients_off(frame) for frame in layers)
