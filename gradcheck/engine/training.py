@@ -17,8 +17,8 @@ from gradcheck.search.shrink_use import shrunk_use
 
 # The examples of an audit's budget that pay for one of each.
 PER_SETTING = 12  # of the hyperparameters, to try the explicit plans at
-PER_DRAWN_PLAN = 25
-PER_FILLED_RUN = 8
+PER_DRAWN_PLAN = 33
+PER_FILLED_RUN = 12
 
 
 def audit_use(

@@ -18,6 +18,8 @@ from gradcheck.model.vectors import Direction, dot, seeds, signed
 from gradcheck.oracle.oracle import Oracle
 from gradcheck.oracle.slope import Claim, claim_of
 
+ZERO_WEIGHT = 40  # a gradient of zero moves 2**40 times as far as the others, so any slope shows
+
 
 def sweep(oracle: Oracle, names: Sequence[str], rtol: float) -> Iterator[Finding]:
     """All inputs at once; then those in doubt one by one; then along kinks; then off bounds."""
@@ -40,7 +42,11 @@ def sweep(oracle: Oracle, names: Sequence[str], rtol: float) -> Iterator[Finding
     doubtful = {name: claim for name, claim in claims.items() if claim.size or probes[name].any()}
     findings = []
     for batch in _batches(doubtful):
-        if finding := _together(oracle, rtol, probes, batch):
+        is_mixed = len({bool(claim.size) for claim in batch.values()}) > 1
+        agreement = screen_agreement if is_mixed else clear_agreement
+        if batch.keys() <= doubtful.keys() and (
+            finding := _together(oracle, rtol, probes, batch, agreement)
+        ):
             findings.append(finding)
             doubtful = {name: claim for name, claim in doubtful.items() if name not in batch}
             yield finding
@@ -87,7 +93,8 @@ def _batches(claims: Mapping[str, Claim]) -> list[dict[str, Claim]]:
         if claim.size > largest * tolerances.NEGLIGIBLE
     }
     zero = {name: claim for name, claim in claims.items() if not claim.size}
-    return [batch for batch in (sizeable, zero) if len(batch) > 1]
+    first = [sizeable | zero] if sizeable and zero else []
+    return [batch for batch in (*first, sizeable, zero) if len(batch) > 1]
 
 
 def _together(
@@ -99,7 +106,11 @@ def _together(
 ) -> Finding | None:
     """Judge several inputs at once, each scaled by a power of two so that none hides."""
     exponents = {name: math.frexp(claim.size)[1] for name, claim in batch.items()}
-    weights = {name: 2.0 ** (min(exponents.values()) - e) for name, e in exponents.items()}
+    least = min((e for name, e in exponents.items() if batch[name].size), default=None)
+    weights = {
+        name: 2.0 ** (0 if least is None else least - e if batch[name].size else ZERO_WEIGHT)
+        for name, e in exponents.items()
+    }
     direction = {name: probes[name] * weight for name, weight in weights.items()}
     shares = {name: batch[name].value * weight for name, weight in weights.items()}
     size = math.hypot(*(batch[name].size * weight for name, weight in weights.items()))
