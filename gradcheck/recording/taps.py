@@ -32,12 +32,15 @@ class Taps:
             )
         return True
 
-    def remove_all(self) -> None:
-        for function, original in self._originals.items():
+    def remove(self, function: FunctionType) -> None:
+        if original := self._originals.pop(function, None):
             function.__code__ = original.__code__
             vars(function).pop("__wrapped__", None)
             vars(function).update({k: v for k, v in vars(original).items() if k == "__wrapped__"})
-        self._originals.clear()
+
+    def remove_all(self) -> None:
+        for function in list(self._originals):
+            self.remove(function)
 
 
 class _Tap(functools.partial[Any]):

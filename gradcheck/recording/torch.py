@@ -27,6 +27,7 @@ class Observer:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self._by_class: dict[type, Sighting | None] = {}
+        self._awaited: dict[Any, set[Sighting]] = {}  # the layers that share each backward
         recorder.taps.add(private.apply_in_python(), self._apply)
 
     def search(self, namespace: Mapping[str, Any]) -> None:
@@ -48,26 +49,34 @@ class Observer:
         return original(kind, *args, **kwargs)
 
     def _see(self, sighting: Sighting, kind: Any, args: Sequence[Any], kwargs: Any) -> None:
-        values = (*args, *kwargs.values())
-        tensors = [value for value in values if isinstance(value, Tensor)]
-        if not any(tensor.requires_grad for tensor in tensors):
+        values = (*args, *kwargs.values()) if kwargs else args
+        for value in values:
+            if isinstance(value, Tensor) and value.requires_grad and not value.is_meta:
+                device = "cpu" if value.is_cpu else value.device.type
+                break
+        else:
             return
-        device = tensors[0].device.type
-        is_narrowed = device != "meta" and torch.is_autocast_enabled(device)
-        autocast = torch.get_autocast_dtype(device) if is_narrowed else None
+        autocast = torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device)
         slot = sighting.visit((autocast, key_of(values)), lambda: (autocast, kind_of(values)))
         if slot.is_due:
             rule = kind.vjp if kind.backward is Function.backward else kind.backward
-            sighting.has_run |= not self.recorder.taps.add(rule, self._backward)
+            if not sighting.has_run:
+                rule = getattr(rule, "__func__", rule)
+                self._awaited.setdefault(rule, set()).add(sighting)
+                sighting.has_run = not self.recorder.taps.add(rule, partial(self._backward, rule))
             slot.is_trained = True
-            sighting.keep(slot, partial(_call, sighting.spec, kind, args, kwargs, autocast))
+            sighting.keep(slot, partial(_call, sighting.spec, kind, args, kwargs, autocast or None))
 
-    def _backward(self, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _backward(
+        self, rule: Any, original: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Any:
         """A subclass may inherit it, so the node says whose it is."""
         kinds = filter(None, map(operators.function_of, args[:2]))  # a class method has `cls` first
         sighting = self._by_class.get(next(kinds, Function))
         if sighting and not IS_CHECKING.get():
             self.recorder.begin_backward(sighting)
+            if not self.recorder.steps and all(each.has_run for each in self._awaited[rule]):
+                self.recorder.taps.remove(rule)  # it has no more to tell, and costs time
         return original(*args, **kwargs)
 
     def _sighting(self, kind: Any) -> Sighting | None:
