@@ -42,7 +42,10 @@ def equinox_module(function, width=3):
 
 
 def nnx_module(function, width=3):
-    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)  # it lags behind JAX
+    try:
+        from flax import nnx
+    except ImportError as failure:  # it is missing, or lags behind JAX
+        pytest.skip(str(failure))
 
     class Module(nnx.Module):
         def __init__(self):
