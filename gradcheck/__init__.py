@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gradcheck.api import numeric_gradient as numeric_gradient
     from gradcheck.api import replay as replay
     from gradcheck.errors import UsageError as UsageError
+    from gradcheck.layers.numpy.methods import methods_of as methods_of
     from gradcheck.model.declarations import derived as derived
     from gradcheck.model.declarations import floats as floats
     from gradcheck.model.declarations import indices as indices
@@ -41,6 +42,7 @@ _HOMES = {
     "derived": "model.declarations",
     "floats": "model.declarations",
     "indices": "model.declarations",
+    "methods_of": "layers.numpy.methods",
     "numeric_gradient": "api",
     "one_hot": "model.declarations",
     "positive_definite": "model.declarations",

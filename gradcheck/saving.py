@@ -57,7 +57,7 @@ def replay_saved(target: str, example: Any, test_file: str) -> Report:
     folder = Path(test_file).resolve().parent
     is_path = target.rpartition(":")[0].endswith(".py")
     (source,) = modules(str(folder / target) if is_path else target)
-    layers, stored = find(source), decode_example(example)
+    layers, stored = find(load_config(folder).spelling(source)), decode_example(example)
     if len(layers) != 1:
         raise UsageError(f"{target} is no longer one layer. Correct the target in this test.")
     spec, _ = Further.of(stored).added_to(load_config(folder).apply(layers[0].spec))

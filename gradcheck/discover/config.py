@@ -12,11 +12,13 @@ from typing import Any, TypeVar
 from gradcheck.discover.further import Further
 from gradcheck.discover.sources import Source
 from gradcheck.errors import UsageError
+from gradcheck.layers.numpy.formulas import Pairs
 from gradcheck.model.paths import relative
 from gradcheck.model.spec import Spec
 
 T = TypeVar("T")
 
+KEYS = ("targets", "exclude", "layers", "order", "jvp", "hand_written", "pairs")
 SPEC_OPTIONS = ("rtol", "order", "jvp")  # what a layer's settings may change in its Spec
 
 
@@ -31,6 +33,11 @@ class Config:
     waivers: Mapping[str, str] = field(default_factory=dict)
     further: Further = field(default_factory=Further)  # for every layer that has them
     hand_written: bool = False  # whether to leave out the layers that have no gradient of their own
+    pairs: Pairs = ()
+
+    def spelling(self, source: Source) -> Source:
+        """The source, to be searched for the project's own pairs too."""
+        return replace(source, pairs=self.pairs)
 
     def excludes(self, item: Source | str) -> bool:
         """Whether to leave out a module, before it is imported, or a layer by its name."""
@@ -95,9 +102,7 @@ def load_config(start: Path) -> Config:
 
 
 def _parse(settings: Any, folder: Path) -> Config:
-    settings = _table(
-        settings, "tool.gradcheck", ("targets", "exclude", "layers", "order", "jvp", "hand_written")
-    )
+    settings = _table(settings, "tool.gradcheck", KEYS)
     layers = {
         name: _layer_settings(entry, f'tool.gradcheck.layers."{name}"')
         for name, entry in _table(settings.get("layers", {}), "tool.gradcheck.layers").items()
@@ -110,7 +115,19 @@ def _parse(settings: Any, folder: Path) -> Config:
         _column(layers, "waive"),
         _further(settings, "tool.gradcheck"),
         _flag(settings, "hand_written", "tool.gradcheck"),
+        _pairs(_table(settings.get("pairs", {}), "tool.gradcheck.pairs")),
     )
+
+
+def _pairs(table: Mapping[str, Any]) -> Pairs:
+    for pair in table.items():
+        are_names = all(isinstance(n, str) and n.isidentifier() and n.strip("_") for n in pair)
+        if not are_names or pair[0] == pair[1]:
+            raise UsageError(
+                f"pairs in [tool.gradcheck] has {pair[0]} = {pair[1]!r}. Give the name of a "
+                'function and that of its derivative: pairs = { rho = "psi" }.'
+            )
+    return tuple(table.items())
 
 
 def _column(layers: Mapping[str, Mapping[str, Any]], key: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from gradcheck.discover.loading import load
 from gradcheck.discover.operations import is_tensor_class, operations
-from gradcheck.discover.pairs import pairs
+from gradcheck.discover.pairs import class_pairs, pairs
 from gradcheck.discover.reach import runs_backward_of
 from gradcheck.discover.sources import Source
 from gradcheck.discover.unpaired import unpaired
@@ -18,6 +18,7 @@ from gradcheck.errors import UsageError
 from gradcheck.layers import names
 from gradcheck.layers.detect import is_framework_layer, maker_of
 from gradcheck.layers.numpy.code import is_abstract, of_object
+from gradcheck.layers.numpy.formulas import Pairs
 from gradcheck.model.spec import Spec
 from gradcheck.model.trees import children
 from gradcheck.report import Report
@@ -44,7 +45,7 @@ class Contents(NamedTuple):
 def search(source: Source) -> Contents:
     """Import one module, and say what it holds."""
     module = load(source)
-    specs = _defined_in(module)
+    specs = _defined_in(module, source.pairs)
     strays = unpaired(module, specs.values())
     if wanted := source.attribute:
         strays = {name: report for name, report in strays.items() if name == wanted}
@@ -61,20 +62,23 @@ def find(source: Source) -> list[Found]:
     return search(source).layers
 
 
-def _defined_in(module: ModuleType) -> dict[str, Spec]:
+def _defined_in(module: ModuleType, own: Pairs) -> dict[str, Spec]:
     namespace = dict(vars(module))
     imported = _imported_names(module)
     explicit = _named(_explicit({k: v for k, v in namespace.items() if k not in imported}))
     is_covered = runs_backward_of(explicit.values())
     implicit, seen = {}, set()
-    for name, spec in _implicit(namespace):
+    for name, spec in _implicit(namespace, own):
         holder = spec.backward or spec.forward  # of the backward
-        is_own = getattr(holder, "__module__", None) == module.__name__
+        is_method = inspect.ismethod(holder)  # which its class may have inherited
+        home = holder.__self__ if is_method else holder
+        key = holder if is_method else id(holder)
+        is_own = getattr(home, "__module__", None) == module.__name__
         if not inspect.isclass(holder) and not inspect.isroutine(holder):
             is_own = name not in imported  # a framework's object, which reports its class's module
-        if is_own and id(holder) not in seen and not is_covered(spec):
+        if is_own and key not in seen and not is_covered(spec):
             implicit[f"{name}.backward" if name in explicit else name] = spec
-            seen.add(id(holder))  # so that an alias is not listed again
+            seen.add(key)  # so that an alias is not listed again
     return explicit | implicit
 
 
@@ -86,11 +90,13 @@ def _requested(module: ModuleType, source: Source, listed: Mapping[str, Spec]) -
         return {wanted: listed[wanted]}
     if specs := _named(_explicit({wanted: target})):
         return specs
-    for name, spec in _implicit(namespace):
+    for name, spec in _implicit(namespace, source.pairs):
         if wanted in (name, name.replace("_forward", "")) or (target and target is spec.backward):
             return {name: spec}
     if target is not None and of_object(target):
         return {wanted: Spec(target)}
+    if parts := {name: spec for name, spec in listed.items() if name.startswith(f"{wanted}.")}:
+        return parts
     choices = difflib.get_close_matches(wanted, listed, n=5, cutoff=0)
     remedy = f"Closest: {', '.join(choices)}." if choices else "It holds none; write a Spec."
     raise UsageError(f"{source.label} has no layer named {wanted!r}. {remedy}")
@@ -119,28 +125,25 @@ def _named(specs: Iterator[tuple[str, Spec]]) -> dict[str, Spec]:
     return named
 
 
-def _implicit(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Spec]]:
+def _implicit(namespace: Mapping[str, Any], own: Pairs) -> Iterator[tuple[str, Spec]]:
     for name, value in namespace.items():
         if is_framework_layer(value):
             yield name, Spec(value)
         elif inspect.isclass(value):
-            yield from _in_class(name, value)
-    for name, forward, backward in pairs(namespace):
+            yield from _in_class(name, value, own)
+    for name, forward, backward in pairs(namespace, own):
         yield name, Spec(forward, backward)
 
 
-def _in_class(name: str, kind: type) -> Iterator[tuple[str, Spec]]:
+def _in_class(name: str, kind: type, own: Pairs) -> Iterator[tuple[str, Spec]]:
     if is_tensor_class(kind):
         yield from ((f"{name}.{method}", spec) for method, spec in operations(kind))
         return
-    if found := of_object(kind):
-        if not is_abstract(found):
-            yield name, Spec(kind)
-        return
-    # A class may be a mere namespace for functions.
-    static = {k: v.__func__ for k, v in vars(kind).items() if isinstance(v, staticmethod)}
-    for method, forward, backward in pairs(static):
-        if method not in names.FORWARD:
+    if (found := of_object(kind)) and not is_abstract(found):
+        yield name, Spec(kind)
+    for method, forward, backward in class_pairs(kind, own):
+        is_on_tensors = inspect.ismethod(forward) and maker_of(kind)
+        if (method not in names.FORWARD or inspect.ismethod(forward)) and not is_on_tensors:
             yield f"{name}.{method}", Spec(forward, backward)
 
 

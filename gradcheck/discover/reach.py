@@ -53,7 +53,9 @@ class _Reach:
         self.calls = {name for f in routines for name in (f.__name__, *names_used(f))}
 
     def includes(self, layer: Spec) -> bool:
-        if inspect.isroutine(function := layer.backward or layer.forward):
+        if inspect.ismethod(function := layer.backward or layer.forward):
+            return id(function.__self__) in self.by_either and function.__name__ in self.calls
+        if inspect.isroutine(function):
             return id(function) in self.by_backward
         code = None if is_framework_layer(layer.forward) else of_object(layer.forward)
         method = code.backward.name if code else "backward"

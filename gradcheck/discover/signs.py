@@ -19,7 +19,8 @@ from gradcheck.discover.pairs import TRAINING_LOOP
 from gradcheck.discover.sources import Source
 from gradcheck.discover.unpaired import may_be_backward
 from gradcheck.layers import names
-from gradcheck.layers.numpy.conventions import CONVENTIONS, convention_of, forward_spellings
+from gradcheck.layers.numpy.conventions import CONVENTIONS, convention_of
+from gradcheck.layers.numpy.formulas import Pairs, function_spellings, rows_of, spelt_by
 
 DECLARES = frozenset({"Spec"})
 MAKES_LAYER = DECLARES | {"custom_vjp", "custom_jvp", "custom_op", "triton_op", "register_autograd"}
@@ -35,20 +36,24 @@ def shows_layer(source: Source, hand_written: bool = False) -> bool:
         return True
     classes = (node for node in ast.walk(module.tree) if isinstance(node, ast.ClassDef))
     return (
-        _has_backward_function(module)
-        or any(_is_layer_class(Definition(module, node), hand_written) for node in classes)
+        _has_backward_function(module, source.pairs)
+        or any(
+            _is_layer_class(Definition(module, node), hand_written, source.pairs)
+            for node in classes
+        )
         or _makes_layer(local, source.module.partition(".")[0])
         or (not hand_written and _holds_torch_module(module))
     )
 
 
-def _has_backward_function(module: Outline) -> bool:
+def _has_backward_function(module: Outline, own: Pairs) -> bool:
     functions = {name: node for name, nodes in module.bound.items() for node in nodes}
     functions = {name: node for name, node in functions.items() if _is_function(node, module)}
     visible = {names.snake(name) for name in (*functions, *module.imported)}
     for name, node in functions.items():
-        spellings = set(forward_spellings(names.snake(name)))
-        if spellings & visible or ("*" in visible and spellings and convention_of(name)):
+        spellings = set(function_spellings(name, own))
+        is_marked = convention_of(name) or spelt_by(rows_of(own), name)
+        if spellings & visible or ("*" in visible and spellings and is_marked):
             return True
         if may_be_backward(name, _parameters(node), functions):
             return True
@@ -93,7 +98,7 @@ def _is_own_backward(node: ast.stmt, is_training: bool = False) -> bool:
     return False
 
 
-def _is_layer_class(kind: Definition, hand_written: bool = False) -> bool:
+def _is_layer_class(kind: Definition, hand_written: bool = False, own: Pairs = ()) -> bool:
     line = list(_ancestry(kind, set()))
     if None in line:
         return True
@@ -108,9 +113,14 @@ def _is_layer_class(kind: Definition, hand_written: bool = False) -> bool:
             return True
     # A class may be a mere namespace for functions.
     static = [m for m in members if "staticmethod" in _words(getattr(m, "decorator_list", []))]
-    spelt = {names.snake(name) for member in static for name in bound_by(member)}
-    is_paired = any(spelt.intersection(forward_spellings(name)) for name in spelt)
+    methods = [m for m in members if isinstance(m, FUNCTIONS) or _is_alias(m)]
+    spelt = {names.snake(name) for member in methods for name in bound_by(member)}
+    is_paired = any((spelt - {name}).intersection(function_spellings(name, own)) for name in spelt)
     return is_paired or any(map(_is_own_backward, static))
+
+
+def _is_alias(member: ast.stmt) -> bool:
+    return isinstance(getattr(member, "value", None), ast.Name | ast.Attribute | ast.Lambda)
 
 
 def _ancestry(kind: Definition, seen: set[ast.stmt]) -> Iterator[Definition | None]:

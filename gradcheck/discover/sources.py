@@ -11,6 +11,7 @@ from pathlib import Path
 
 from gradcheck.discover.outlines import outline, stands_at
 from gradcheck.errors import UsageError
+from gradcheck.layers.numpy.formulas import Pairs
 
 PROJECT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
 ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
@@ -29,6 +30,7 @@ class Source:
     label: str  # as it is reported: two folders may each hold a `layers.py`
     attribute: str | None = None  # the one layer that was asked for
     is_named: bool = field(default=True, compare=False)  # or else it was met within a folder
+    pairs: Pairs = field(default=(), compare=False)  # the project's own spellings
 
 
 def modules(target: str) -> list[Source]:

@@ -1,7 +1,8 @@
 """What moves the output and gets no gradient. The one rule for it, in every array library.
 
 Whatever it is called, such an array keeps a layer from passing. The exceptions are what the user or
-the code declares constant, a loss's target, a mask, and the samples of a whole model.
+the code declares constant, a loss's target, a mask, the samples of a whole model, and the constants
+of a formula.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -89,6 +90,8 @@ def promoted(guess: Guess, fitness: Callable[[Guess, str], int]) -> Guess:
 
 def _excuse(name: str, guess: Guess, gradients: Gradients) -> str:
     """What it is, if that needs no gradient."""
+    if variables := guess.code.variables:
+        return f"a constant, as the derivative is by {', '.join(variables)}"
     if name not in guess.flat:  # the layer holds it
         if name in gradients.tables:
             return "a constant table"

@@ -57,6 +57,9 @@ class Code:
     resets_first: bool = False  # whether an instance needs its own methods to clear old steps
     upkeep: frozenset[str] | None = None  # the only other methods to call, if those are known
     own_rate: float | None = None  # of an update whose learning rate is not ours to set
+    variables: tuple[str, ...] = ()  # what a formula's derivative is by; all else is constant
+    stacked: int | None = None  # the axis of its result that runs over several variables
+    siblings: tuple[str, ...] = ()  # the object's other derivatives, which are judged apart
 
     @property
     def kind(self) -> type:
@@ -104,6 +107,9 @@ class BackwardCall:
     objective: Objective | None = None
     target: str | None = None  # the input that the objective compares the output with
     certain: bool = True  # False if a mismatch would more likely be our misreading
+    # Of a backward that returns (grad, hess), the one to judge. hess is the derivative of grad.
+    part: Literal["grad", "hess"] | None = None
+    length: int | None = None  # the only one that the variable may have
 
     def takes(self, kind: Kind) -> bool:
         return any(argument.kind == kind for argument in self.arguments.values())

@@ -86,6 +86,15 @@ PARAMETER_STORE = Names(r"param(eter)?s? data value")
 # What a function returns
 LOSS = Names(r"\w*(loss|cost|objective)\w* j f(val|x)? val(ue)? nll energy")
 GRADIENT = Names(r"\w*(grad|jac|nabla|deriv)\w* d_?\w{1,6} g")
+CURVATURE = Names(r"\w*hess\w* h")
+
+# Arguments of a formula
+COEFFICIENTS = Names(r"p par(am(eter)?)?s? theta beta coef\w* w(eights)?")
+COORDINATE = Names(r"[xyzt]")
+TIME = Names(r"t time")
+SAMPLES = Names(
+    r"[txy](s|_?(data|obs\w*|train|true))? data obs\w* times? e(ndog|xog) \w*(target|label)s?"
+)
 
 # Options
 TRAINING = Names(r"(is_?|in_)?train(ing)?(_?(mode|flg|flag|phase))?")

@@ -22,8 +22,13 @@ def returned_names(function: Any) -> tuple[str, ...]:
 def is_stub(function: Any) -> bool:
     """Whether all that it does is pass or raise."""
     body = _body(function)
-    is_empty = bool(body) and all(isinstance(node, ast.Pass | ast.Raise) for node in body)
+    is_empty = bool(body) and all(map(_gives_up, body))
     return is_empty or getattr(function, "__isabstractmethod__", False)
+
+
+def _gives_up(node: ast.stmt) -> bool:
+    returned = getattr(node.value, "id", "") if isinstance(node, ast.Return) else ""
+    return isinstance(node, ast.Pass | ast.Raise) or returned == "NotImplementedError"
 
 
 def names_used(function: Any) -> Iterator[str]:

@@ -84,7 +84,7 @@ def with_layers(
     collectors: list[pytest.Collector], path: Path, parent: pytest.Collector
 ) -> list[pytest.Collector]:
     """The collectors of a file, and one more for its layers."""
-    (source,) = modules(str(path))
+    (source,) = map(_settings(parent).spelling, modules(str(path)))
     if _settings(parent).excludes(source):
         return collectors
     is_test_file = any(map(path.match, parent.config.getini("python_files")))

@@ -3,8 +3,10 @@
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from types import FrameType
 
+from gradcheck.discover import load_config
 from gradcheck.model.spec import Spec
 from gradcheck.recording.findings import used
 from gradcheck.recording.recorder import Recorder
@@ -18,7 +20,7 @@ def record(*, frameworks: bool = False) -> AbstractContextManager[list[Spec]]:
     It is filled when the block ends, even by an exception. With `frameworks`, the rules that
     torch and JAX write for themselves are recorded too.
     """
-    return _recording(Recorder(frameworks=frameworks), sys._getframe(1))
+    return _recording(Recorder(None, frameworks, load_config(Path.cwd()).pairs), sys._getframe(1))
 
 
 @contextmanager

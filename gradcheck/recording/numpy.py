@@ -9,11 +9,12 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from gradcheck.discover.operations import is_tensor_class
-from gradcheck.discover.pairs import pairs
+from gradcheck.discover.pairs import class_pairs, pairs
 from gradcheck.layers import names
 from gradcheck.layers.detect import maker_of
 from gradcheck.layers.numpy.code import is_abstract, of_functions, of_object
 from gradcheck.layers.numpy.conventions import convention_of
+from gradcheck.layers.numpy.formulas import FORMULAS, Pairs, rows_of, spelt_by
 from gradcheck.layers.numpy.methods import methods
 from gradcheck.model.running import IS_CHECKING
 from gradcheck.model.spec import Spec
@@ -58,7 +59,7 @@ class Observer:
         known = self._modules.get(id(namespace))
         if (known and known[1] == list(functions.values())) or _compiles(namespace):
             return
-        for name, forward, backward in pairs(functions):
+        for name, forward, backward in pairs(functions, self.recorder.pairs):
             self._modules[id(namespace)] = namespace, list(functions.values())
             self._add(Spec(forward, backward), backward or forward, name, None)
 
@@ -66,21 +67,23 @@ class Observer:
         if kind in self._members:
             if self._members[kind] == _members(kind):
                 return
-        elif not (_may_be_layer(kind) and self.recorder.is_wanted(kind.__module__)):
+        elif not (
+            _may_be_layer(kind, self.recorder.pairs) and self.recorder.is_wanted(kind.__module__)
+        ):
             return
         self._members[kind] = _members(kind)
         if maker_of(kind) or is_tensor_class(kind):
             return
-        if code := of_object(kind):
-            if not is_abstract(code):
-                self._add(Spec(kind), kind, "", kind)
-            return
-        static = {k: v.__func__ for k, v in vars(kind).items() if isinstance(v, staticmethod)}
-        for name, forward, backward in pairs(static):
-            self._add(Spec(forward, backward), kind, f"{kind.__qualname__}.{name}", None)
+        if (code := of_object(kind)) and not is_abstract(code):
+            self._add(Spec(kind), kind, "", kind)
+        for name, forward, backward in class_pairs(kind, self.recorder.pairs):
+            label = f"{kind.__qualname__.replace('<locals>.', '')}.{name}"
+            self._add(Spec(forward, backward), kind, label, getattr(forward, "__self__", None))
 
     def _add(self, spec: Spec, named: Any, name: str, kind: type | None) -> None:
-        code = of_object(kind) if kind else of_functions(spec.forward, spec.backward)
+        code = (
+            of_object(kind) if kind is spec.forward else of_functions(spec.forward, spec.backward)
+        )
         assert code is not None
         sighting = sighting_of(self.recorder, spec, named, code.backward.function, "numpy", name)
         if sighting is None:
@@ -88,7 +91,8 @@ class Observer:
         sighting.spec = spec
         pair = self._pairs.setdefault((sighting, kind), Pair(self.recorder, sighting, self._open))
         pair.code = code
-        upkeep = [method for group in UPKEEP for method in methods(kind, group)] if kind else []
+        is_layer = kind and kind is spec.forward
+        upkeep = [m for group in UPKEEP for m in methods(kind, group)] if kind and is_layer else []
         roles: list[tuple[Any, Role]] = [(m, partial(pair.upkeep, m.name)) for m in upkeep]
         is_joint = code.forward == code.backward
         roles += (
@@ -137,15 +141,16 @@ def _members(kind: type) -> list[Any]:
     ]
 
 
-def _may_be_layer(kind: type) -> bool:
+def _may_be_layer(kind: type, own: Pairs) -> bool:
     """A quick look, since every class of every library comes by."""
-    return any(_may_start_a_layer(name) for base in kind.__mro__[:-1] for name in vars(base))
+    return any(_may_start_a_layer(name, own) for base in kind.__mro__[:-1] for name in vars(base))
 
 
 @cache
-def _may_start_a_layer(name: str) -> bool:
+def _may_start_a_layer(name: str, own: Pairs) -> bool:
     is_forward = name in names.FORWARD or (name in names.VALUE and name != "__call__")
-    return is_forward or convention_of(name) is not None
+    is_formula = bool(spelt_by((*FORMULAS, *rows_of(own)), name))
+    return is_forward or is_formula or convention_of(name) is not None
 
 
 def _compiles(namespace: Mapping[str, Any]) -> bool:

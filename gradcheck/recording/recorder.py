@@ -31,7 +31,8 @@ class Observer(Protocol):
 
 
 class Recorder:
-    def __init__(self, steps: int | None = None, frameworks: bool = False) -> None:
+    def __init__(self, steps: int | None = None, frameworks: bool = False, pairs: Any = ()) -> None:
+        self.pairs = tuple(map(tuple, pairs))  # the project's own spellings
         self.steps, self.frameworks = steps, frameworks
         self.taps = Taps()
         self.sightings: dict[tuple[str, str], Sighting] = {}  # by module and name; used or not

@@ -23,7 +23,7 @@ def main() -> None:
     settings = json.loads(os.environ.pop(SETTINGS))
     folder, pid, path = os.getcwd(), os.getpid(), list(sys.path)
     _hear_each_interrupt_once()
-    recorder = Recorder(settings["steps"], settings["frameworks"])
+    recorder = Recorder(settings["steps"], settings["frameworks"], settings["pairs"])
     answer: Any = None
     try:
         ending = program.run(sys.argv[1:], settings["is_module"], recorder)

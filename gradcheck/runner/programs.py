@@ -77,6 +77,7 @@ def after_program(
         thread = threading.Thread(target=_converse, args=(listener, task, answer), daemon=True)
         thread.start()
         settings = {**vars(program), "words": (), "address": listener.address, "key": key.hex()}
+        settings["pairs"] = plan.config.pairs
         start = START.format(home=str(Path(__file__).parents[2]))
         command = [sys.executable, "-P", "-c", start, *program.words]
         environment = {**environment, launch.SETTINGS: json.dumps(settings)}

@@ -15,7 +15,7 @@ class Selection(NamedTuple):
 
 
 def select(targets: Sequence[str], config: Config) -> Selection:
-    everything = [source for target in targets for source in modules(target)]
+    everything = [config.spelling(source) for target in targets for source in modules(target)]
     named = {source for source in everything if source.is_named}
     candidates = [source for source in dict.fromkeys(everything) if not config.excludes(source)]
     sources = [
@@ -28,7 +28,8 @@ def select(targets: Sequence[str], config: Config) -> Selection:
         place.path: NOT_SEARCHED
         for target in targets
         for place in skipped(target)
-        if not config.excludes(place) and (place.path.is_dir() or shows_layer(place))
+        if not config.excludes(place)
+        and (place.path.is_dir() or shows_layer(config.spelling(place)))
         if not any(source.path.is_relative_to(place.path.resolve()) for source in candidates)
     }
     imported = {source.path for source in sources}

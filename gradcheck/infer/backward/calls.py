@@ -28,6 +28,9 @@ Choice = tuple[Argument, bool]  # and whether a mismatch under it would be the l
 
 def backward_calls(guess: Guess, run: Instance, given: Given) -> Iterator[BackwardCall]:
     position, cost = guess.code.loss_position, given.cost
+    if guess.code.variables:
+        yield _of_formula(guess, run, given)
+        return
     if position is not None:
         if not isinstance(run.result, tuple | list):
             raise UsageError("There is no backward. Pass it after the forward.")
@@ -43,6 +46,23 @@ def backward_calls(guess: Guess, run: Instance, given: Given) -> Iterator[Backwa
             )
             for split in _splits(call, run.result, meanings.returned):
                 yield from _with_objectives(split, guess, run, cost)
+
+
+def _of_formula(guess: Guess, run: Instance, given: Given) -> BackwardCall:
+    """The function's own arguments: by name, or else in their order."""
+    function, derivative = guess.code.forward, guess.code.backward
+    renamed = zip(
+        (name for name in derivative.required if name not in function.parameters),
+        (name for name in function.required if name not in derivative.parameters),
+    )
+    sources = {name: name for name in derivative.parameters if name in guess.tree} | dict(renamed)
+    # The number of a real problem's unknowns is the program's to choose.
+    shape = np.shape(run.inputs[guess.code.variables[0]])
+    is_fixed = given.call and len(shape) == 1
+    return BackwardCall(
+        {name: Argument("input", source) for name, source in sources.items()},
+        length=shape[0] if is_fixed else None,
+    )
 
 
 class _Meanings:

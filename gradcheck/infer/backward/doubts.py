@@ -77,6 +77,11 @@ def doubts(fit: Fit, given: Given) -> Iterator[Doubt]:
 
 
 def notes(fit: Fit) -> Iterator[str]:
+    code = fit.guess.code
+    if code.variables:
+        yield f"Checked {code.backward.name} as the derivative of {code.forward.name}."
+    if code.siblings:
+        yield f"Not part of this result: {', '.join(code.siblings)}. `gradcheck audit` judges each."
     if fit.spare:
         spare = ", ".join(label(("result", *path[1:])) for path in fit.spare)
         yield f"Not checked, as it is the gradient of nothing that was found: {spare}."

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradcheck.infer.backward.calls import backward_calls
+from gradcheck.infer.backward.curvature import HESS, gives_curvature
 from gradcheck.infer.backward.pairing import Pairing
 from gradcheck.infer.backward.probe import Probe
 from gradcheck.infer.inputs.failure import BackwardFailed
@@ -103,6 +104,12 @@ def _fits(
 ) -> Iterator[Fit]:
     """The backward's results taken as they are, and then under each assumption that may apply."""
     written, untouched = traces
+    variables = probe.guess.code.variables
+    if variables and any(path[0] == "held" and names.is_gradient(path[1:]) for path in written):
+        return  # it stores gradients too, as a layer does
+    if not variables and gives_curvature(probe, call, dy, written):
+        call = replace(call, part="grad")
+        written = {path: value for path, value in written.items() if path != HESS}
     for assumption in _assumptions(probe, call, given):
         layer = _layer(probe, call, {}, assumption)
 
@@ -113,7 +120,7 @@ def _fits(
             return probe.agrees(name, gradient(name, value), call, dy)
 
         pairing = Pairing(probe, written, untouched, agrees, lambda *a: np.shape(gradient(*a)))
-        pairs = pairing.solve()
+        pairs: dict[str, Path] = {n: ("returned", n) for n in variables} or pairing.solve()
         found = {name: pairing.value(path) for name, path in pairs.items()}
         right = frozenset(name for name in pairs if agrees(name, found[name]))
         if assumption and not given.assume and pairs.keys() - {*layer.binding.data} - right:
@@ -164,7 +171,7 @@ def _assumptions(probe: Probe, call: BackwardCall, given: Given) -> list[str | N
         return [given.assume]
     guess = probe.guess
     data = [probe.values[name] for name in guess.named("data")[:1]]
-    if not data or not np.ndim(data[0]) or call.target:
+    if not data or not np.ndim(data[0]) or call.target or guess.code.variables:
         return [None]
     if call.takes("upstream") and (probe.held or guess.named("weight")):
         return [None, *(k for k, a in ASSUMPTIONS.items() if a.applies_to == "parameters")]

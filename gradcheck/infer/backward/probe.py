@@ -55,7 +55,7 @@ class Probe:
         self.tables: set[str] = set()  # the held arrays that are worked out, not drawn or filled
         self.holds_float32 = False
         self._moved: dict[tuple[str, float], Instance] = {}
-        if guess.code.owner is not None:
+        if guess.code.owner is not None and not guess.code.variables:
             self._find_parameters()
         self.centre = self.run()
 

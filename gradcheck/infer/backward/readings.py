@@ -5,7 +5,10 @@ from dataclasses import replace
 from gradcheck.errors import Unjudgeable
 from gradcheck.infer.backward import doubts
 from gradcheck.infer.backward.bending import unbent
+from gradcheck.infer.backward.curvature import with_curvature
 from gradcheck.infer.backward.fit import Fit, rebound, try_fit, unclear
+from gradcheck.infer.backward.formulas import best_reading
+from gradcheck.infer.backward.formula_doubts import formula_obstacle
 from gradcheck.infer.backward.probe import numpy_forward
 from gradcheck.infer.backward.search import BackwardSearch
 from gradcheck.infer.backward.variations import Variations
@@ -29,8 +32,7 @@ def numpy_readings(code: Code, given: Given) -> list[Reading]:
     if given.call:
         code = replace(code, upkeep=frozenset(given.call.then))
         given = replace(given, cost=given.cost or given.call.cost, explores=False)
-    guesser = Guesser(code, given, numpy_forward)
-    best = BackwardSearch(guesser).run()
+    best, guesser = best_reading(code, given)
     if not (given.call or code.builders or (best and best.fit.agrees)) and resets(code.kind):
         # An instance that has been in use may still hold the tapes of its earlier steps.
         cleared = BackwardSearch(
@@ -42,7 +44,7 @@ def numpy_readings(code: Code, given: Given) -> list[Reading]:
     if best is None:
         return [_raising_backward(guesser.furthest_failure, given)]
     fit, guess = best.fit, best.guess
-    if doubt := doubts.obstacle(fit, given):
+    if doubt := doubts.obstacle(fit, given) or formula_obstacle(best, given):
         raise Unjudgeable(doubt.reason, paste.spec_text(code, guess.tree, doubt.remedy))
     if fit.guess is not guess:  # the backward raises once the axes differ
         if not fit.layer.call.certain:
@@ -66,7 +68,8 @@ def numpy_readings(code: Code, given: Given) -> list[Reading]:
 
     usual = "train" if "eval" in variations.modes else "default" if variations.modes else ""
     others = (reading(each, setting, {}) for setting, each in variations.modes.items())
-    return [reading(fit, usual, variations.options, bent, variations.caveats), *others]
+    readings = [reading(fit, usual, variations.options, bent, variations.caveats), *others]
+    return [part for each in readings for part in with_curvature(each)]
 
 
 def _with_every_gradient(fit: Fit, given: Given) -> Fit:
@@ -77,7 +80,8 @@ def _with_every_gradient(fit: Fit, given: Given) -> Fit:
         gains = found and found.layer.gradients.keys() >= {*fit.layer.gradients, name}
         return 1 + (not found.misshapen) + found.agrees if found and gains else 0
 
-    guess = promoted(fit.guess, fitness) if fit.spare or not fit.agrees else fit.guess
+    is_whole = fit.guess.code.variables or (fit.agrees and not fit.spare)
+    guess = fit.guess if is_whole else promoted(fit.guess, fitness)
     return fit if guess is fit.guess else try_fit(guess, given) or fit
 
 

@@ -53,7 +53,8 @@ class Variations:
         if self.base.agrees and not self.base.guess.is_at_a_point:
             self.options = swept_options(self.base.guess, self._admits, self.reach)
             self._add_optional_arrays()
-            self._add_ranks()
+            if not self.base.guess.code.variables:  # whose Jacobian has a shape for each rank
+                self._add_ranks()
             self._excuse_other_settings()
         self._add_eval()
         return self

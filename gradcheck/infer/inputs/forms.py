@@ -19,6 +19,7 @@ from gradcheck.layers.binding import Code
 from gradcheck.layers.names import Names
 from gradcheck.model.declarations import Mask, floats, indices, one_hot, simplex
 from gradcheck.model.layer import Inputs
+from gradcheck.model.structures import Binary
 
 Forms = tuple[Any, ...]
 
@@ -35,6 +36,9 @@ BINARY_LABELS = (indices("_", 2), indices("_ 1", 2))
 WEIGHTS = ("_ _", "_ _ k k", "k k _ _", "_ 4*_", "_", "_ 1", "_ 3*_", "4*_ _", "_ 2*_", "_ _ k", "")
 BIASES = ("_", "_ 1", "4*_", "1 _", "1 _ 1 1", "1 1 1 _", "3*_", "")
 FITTED = ("_ N", "N _", "N 1", "N", "1 N", "_ _ N", "_ N _ _", "_ _ _ N", "N _ _")
+# The constants of a formula are often widths, rates or times.
+POSITIVE, POSITIVES = (floats(dims, 0.25, 4) for dims in ("", "_"))
+RIGID = tuple(floats(str(length)) for length in (2, 3, 4, 5, 6, 7, 8, 1))
 LENGTH = Lengths.of("_")
 SHAPES = tuple(Lengths.of(terms, tuple) for terms in ("_", "_ _ _", "_ _", "_ _ _ _"))
 KERNELS = (2, (2, 2), Lengths.of("k k _ _", tuple), Lengths.of("_ _ k k", tuple))
@@ -127,6 +131,29 @@ def of_array(name: str, role: Role, code: Code, given: Inputs) -> Forms:
     common: Forms = (*TOKENS, *DATA) if takes_tokens else (*DATA, *TOKENS)
     likely = (*_aligned(held), *common) if not takes_tokens else common
     return (*likely, *_fitted(held), *RARE_DATA, *by_name(name))
+
+
+def of_variable(code: Code) -> Forms:
+    """For what a formula's derivative is by."""
+    if code.stacked is not None:
+        return (POSITIVE,)
+    widths = (floats(str(n)) for n in _widths(code.library.held(code, {}))[:6])
+    return (VECTOR, *dict.fromkeys((*widths, *RIGID)), SCALAR, BATCH)
+
+
+def of_constant(name: str, hint: Any, code: Code) -> Forms:
+    """For any other argument that a formula needs."""
+    is_instant = name in names.TIME and code.variables[0] not in names.COEFFICIENTS
+    first = (POSITIVE,) * (
+        hint is float or (is_instant and code.forward.required[0] == name and code.stacked is None)
+    )
+    if (name[0].isupper() and name != "Y") or name == "exog":
+        arrays: Forms = (BATCH, VECTOR, POSITIVE)
+    elif name in names.SAMPLES or (code.stacked is not None and name in names.COORDINATE):
+        arrays = (VECTOR, POSITIVES, BATCH, POSITIVE, Binary(("_",)))
+    else:
+        arrays = (POSITIVE, POSITIVES, BATCH)
+    return (*first, *arrays, *of_option(name, hint, code)[1][:3])
 
 
 def words_compared_with(name: str, code: Code) -> tuple[str, ...]:

@@ -27,7 +27,9 @@ from gradcheck.model.layer import Array, Inputs
 from gradcheck.model.spec import Call
 from gradcheck.search import drawing
 
-Role = Literal["data", "state", "target", "weight", "length", "option", "settings", "unknown"]
+Role = Literal[
+    "data", "state", "target", "weight", "constant", "length", "option", "settings", "unknown",
+]  # fmt: skip
 
 OUR_AXIS = re.compile(r"\b_\w+")  # one that was made up for a guess, and has no name yet
 OMIT = object()  # the argument is left to its default

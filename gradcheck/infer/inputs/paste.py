@@ -7,6 +7,7 @@ import numpy as np
 
 from gradcheck.infer.inputs.guess import Lengths
 from gradcheck.layers.binding import Code
+from gradcheck.layers.numpy.code import of_object
 from gradcheck.model.declarations import (
     Floats,
     Indices,
@@ -87,7 +88,15 @@ def _dims(declaration: Floats | Indices | OneHot) -> str:
 
 def _spelled(code: Code) -> str:
     if code.owner is not None:
-        return code.name if code.builders else "layer"
+        first, second = code.forward.name, code.backward.name
+        if (
+            code.library.has_autodiff
+            or getattr(of_object(code.owner), "backward", None) == code.backward
+        ):
+            return code.name if code.builders else "layer"
+        if code.builders:
+            return f"*methods_of({code.name}, {text(first)}, {text(second)})"
+        return f"layer.{first}, layer.{second}"
     if code.library.has_autodiff:
         return code.name
     return ", ".join(dict.fromkeys([code.forward.name, code.backward.name]))

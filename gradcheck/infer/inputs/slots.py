@@ -7,6 +7,8 @@ from dataclasses import replace
 from inspect import Parameter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gradcheck.infer.inputs import forms
 from gradcheck.infer.inputs.annotations import annotation_of, declared
 from gradcheck.infer.inputs.guess import OMIT, Lengths, Role, Slot, Switch
@@ -45,11 +47,14 @@ class _Parameter(NamedTuple):
 def find_slots(code: Code, given: Inputs, keys: Mapping[str, list[str]]) -> dict[str, Slot]:
     """`keys` are those that each dict of settings has turned out to need."""
     needs = _needs(code, given)
-    roles = _array_roles([need for need in needs if need.is_required or need.default is None])
+    arrays = [need for need in needs if need.is_required or need.default is None]
+    roles = {} if code.variables else _array_roles(arrays)
     slots = []
     for need in needs:
         name, role = need.name, roles.get(need.name)
-        if name in given:
+        if code.variables and (slot := _of_formula(need, code, given)):
+            slots.append(slot)
+        elif name in given:
             is_array = hasattr(given[name], "shape") or hasattr(given[name], "dims")
             role = role or ("weight" if is_array else "option")
             slots.append(Slot(name, role, (given[name],), origin="spec"))
@@ -72,13 +77,31 @@ def _needs(code: Code, given: Inputs) -> list[_Parameter]:
     has_target = any(name in names.TARGET for name in forward.parameters)
     takes_dy = any(name in names.UPSTREAM for name in backward.required)
     ends_the_graph = not (has_target or takes_dy or code.library.has_autodiff)
-    if ends_the_graph and (code.owner is not None or backward.required[1:]):
+    if ends_the_graph and not code.variables and (code.owner is not None or backward.required[1:]):
         # A whole network is given its target only in the backward.
         targets = [name for name in backward.required if name in names.TARGET]
         needs |= {name: _Parameter.of(code, backward, name, flows=True) for name in targets[:1]}
     for name in (name for name in backward.parameters if name in given and name not in needs):
         needs[name] = _Parameter.of(code, backward, name, flows=True)
     return list(needs.values())
+
+
+def _of_formula(need: _Parameter, code: Code, given: Inputs) -> Slot | None:
+    """A variable or a constant. None for an option, which is found as in any layer."""
+    name, is_variable = need.name, need.name in code.variables
+    role: Role = "data" if is_variable else "constant"
+    if name in given:
+        is_numbers = isinstance(given[name], int | float | list | tuple) and is_variable
+        value = np.array(given[name], float) if is_numbers else given[name]
+        return Slot(name, role, (value,), origin="spec")
+    if declaration := declared(need.hint):
+        return Slot(name, role, (declaration,), origin="annotation")
+    if is_variable:
+        return Slot(name, role, forms.of_variable(code))
+    is_option = need.hint in (int, str, bool) or name in names.LENGTH or _is_settings(need, code)
+    if need.is_required and not (is_option and not name.isupper()):
+        return Slot(name, role, forms.of_constant(name, need.hint, code))
+    return None
 
 
 def _array_roles(needs: list[_Parameter]) -> dict[str, Role]:

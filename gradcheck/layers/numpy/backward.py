@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gradcheck.layers import names
-from gradcheck.layers.binding import Argument, BackwardCall
+from gradcheck.layers.binding import Argument, BackwardCall, Code
 from gradcheck.layers.numpy import state
 from gradcheck.layers.numpy.instance import Instance, own, supplied_role
 from gradcheck.layers.signature import Method
@@ -22,6 +22,8 @@ def returned_by(call: BackwardCall, instance: Instance) -> Any:
 
 def outputs_of(call: BackwardCall, instance: Instance) -> list[Any]:
     """The arrays whose derivative the backward claims to give."""
+    if call.part == "hess":
+        return [own(_call(call, instance.binding.code.backward, call.arguments, instance, ())[0])]
     output = returned_by(call, instance)
     if call.objective:
         output = call.objective.function(output, instance.inputs.get(call.target or ""))
@@ -41,6 +43,8 @@ def run_backward(
         returned = _call(call, code.backward, call.arguments, instance, dy)
     else:
         returned = {i: part for i, part in enumerate(instance.result) if i != call.outputs}
+    if code.variables:
+        returned = _by_variable(code, returned, dy[0].shape)
     if code.follow_up:
         found["follow_up"] = _call(
             call, code.follow_up, _by_name(code.follow_up, instance), instance, dy
@@ -51,6 +55,23 @@ def run_backward(
     return {"returned": returned, **found, "step": steps}
 
 
+def _by_variable(code: Code, returned: Any, shape: tuple[int, ...]) -> dict[str, Any]:
+    """A formula's derivative may be a list or a sparse matrix, and a constant in it a number."""
+    if code.stacked is None:
+        return {code.variables[0]: _dense(returned)}
+    parts = returned if code.stacked == 0 else np.moveaxis(_dense(returned), code.stacked, 0)
+    if len(parts) != len(code.variables):
+        raise ValueError(f"it gives {len(parts)} derivatives for {', '.join(code.variables)}")
+    arrays = (_dense(part) if np.ndim(part) else part * np.ones(shape) for part in parts)
+    return dict(zip(code.variables, arrays))
+
+
+def _dense(value: Any) -> Any:
+    if isinstance(value, list | tuple | np.matrix):
+        return np.array(value)
+    return value.toarray() if hasattr(value, "toarray") else value
+
+
 def chained(call: BackwardCall, gradient: Any, dy: Sequence[Any], shape: tuple[int, ...]) -> Any:
     """Apply the chain rule, for a backward that was not given `dy` to do it with."""
     if gradient is None or call.takes("upstream"):
@@ -58,7 +79,7 @@ def chained(call: BackwardCall, gradient: Any, dy: Sequence[Any], shape: tuple[i
     (upstream,), own_shape = dy, np.shape(gradient)
     if upstream.shape == shape and own_shape in (shape, ()):  # elementwise
         return upstream * gradient
-    if upstream.size == 1 and own_shape != (1, *shape):  # a loss
+    if upstream.size == 1 and own_shape not in ((1, *shape), (1, 1, *shape)):  # a loss
         return upstream.reshape(()) * gradient
     if own_shape in ((*upstream.shape, *shape), (upstream.size, np.prod(shape))):  # a Jacobian
         return (upstream.reshape(-1) @ gradient.reshape(upstream.size, -1)).reshape(shape)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from gradcheck.errors import UsageError
@@ -10,9 +11,10 @@ from gradcheck.layers import names
 from gradcheck.layers.binding import Binding, Code, Library
 from gradcheck.layers.numpy import state
 from gradcheck.layers.numpy.conventions import CONVENTIONS
+from gradcheck.layers.numpy.formulas import Pairs
 from gradcheck.layers.numpy.instance import build
 from gradcheck.layers.numpy.layer import BoundLayer
-from gradcheck.layers.numpy.methods import methods
+from gradcheck.layers.numpy.methods import bound, derivative_methods, methods
 from gradcheck.layers.numpy.plain import PlainLayer
 from gradcheck.layers.signature import Method
 from gradcheck.layers.source import is_stub, names_used, returned_names, source_of
@@ -21,8 +23,8 @@ from gradcheck.model.layer import Inputs, Layer
 
 def _of_spec(forward: Any, backward: Any) -> Code:
     if backward is None and not inspect.isroutine(forward):
-        if found := of_object(forward):
-            return found
+        if found := [*filter(None, [of_object(forward)]), *further_pairs(forward)]:
+            return replace(found[0], siblings=tuple(code.backward.name for code in found[1:]))
         if inspect.isclass(forward) or not callable(forward):
             raise UsageError(
                 f"{forward!r} is no layer: it lacks a pair of methods such as forward and "
@@ -48,7 +50,7 @@ def of_functions(forward: Callable[..., Any], backward: Callable[..., Any] | Non
     owner = getattr(forward, "__self__", None)
     if inspect.ismethod(forward) and getattr(backward or forward, "__self__", None) is owner:
         kind = owner if isinstance(owner, type) else type(owner)
-        first, second = (Method.on(kind, f.__name__) for f in (forward, backward or forward))
+        first, second = (bound(kind, f) for f in (forward, backward or forward))
         return _code(first, second, owner)
     return _code(Method.of(forward), Method.of(backward or forward))
 
@@ -63,6 +65,19 @@ def of_object(owner: Any) -> Code | None:
     forwards = methods(kind, names.FORWARD) + methods(kind, names.VALUE)
     alone = [m for m in forwards if loss_position(m) is not None or has_derivative_flag(m)]
     return _code(alone[0], alone[0], owner) if alone else None
+
+
+def further_pairs(owner: Any, own: Pairs = ()) -> list[Code]:
+    """The derivatives of a class or instance, besides the one that `of_object` finds.
+
+    Those of a layer with a backward are its helpers, and are judged through it.
+    """
+    kind, main = owner if isinstance(owner, type) else type(owner), of_object(owner)
+    found = derivative_methods(kind, own)
+    if main and (main.backward.name in names.BACKWARD or main.loss_position is not None):
+        helpers = list(derivative_methods(kind)) if own else None
+        found = (pair for pair in found if helpers is not None and pair not in helpers)
+    return [_code(*pair, owner) for pair in found if not (main and pair[1] == main.backward)]
 
 
 def _code(forward: Method, backward: Method, owner: Any = None) -> Code:

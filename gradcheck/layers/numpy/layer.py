@@ -52,6 +52,9 @@ class BoundLayer(Layer):
         return {name: np.array(value, self.binding.dtype) for name, value in values.items()}
 
     def run(self, inputs: Inputs) -> tuple[list[Any], Pullback]:
+        for name in self.binding.code.variables if self.call.length else ():
+            if len(inputs[name]) != self.call.length:
+                raise ValueError(f"{name} must have {self.call.length} entries")
         seed, untouched = draw_seed(), copies(inputs)
         instance = self.forward(inputs, seed)
         outputs = outputs_of(self.call, instance)
