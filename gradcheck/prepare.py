@@ -132,7 +132,7 @@ def _readings(spec: Spec, code: Code, forward_only: bool, call: Call | None) -> 
         _refuse_for_inferred_numpy(spec, code)
     explores = not (spec.reference or spec.surrogate)  # which hold at one setting only
     given = Given(spec.inputs, spec.sizes, spec.wrt, spec.cost, spec.assume, explores, call)
-    readings = infer(code, given)
+    readings = infer(code, replace(given, is_tolerant=bool(spec.rtol)))
     if spec.cost and not any(r.binding.call and r.binding.call.target for r in readings):
         raise UsageError(
             f"cost= is for a network whose backward takes the target, which that of {code.name} "

@@ -47,4 +47,6 @@ def _domain_notes(guess: Guess) -> Iterator[str]:
             and guess.slot(name).origin != "spec"
         ):
             low, high = x.span
-            yield f"Checked for {name} in [{low:.10g}, {high:.10g}], which seems to be its domain."
+            is_chosen = guess.role(name) == "constant" or guess.code.stacked is not None
+            why = "" if is_chosen else ", which seems to be its domain"
+            yield f"Checked for {name} in [{low:.10g}, {high:.10g}]{why}."

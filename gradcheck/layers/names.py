@@ -41,6 +41,7 @@ DERIVATIVE = Names(
     (f|fn|func|function|loss|activation)_?(prime|grad(ient)?|deriv(ative)?) (apply_)?derivative
     prime diff(erentiate)? d(_?(f|fn|func|loss))? der"""
 )
+INVERSE = Names(r"inv(erse)?(_\w+)?")
 PARAMETER_GRADIENTS = Names(r"\w*grad\w*(param|weight)\w* \w*(param|weight)\w*grad\w*")
 UPDATE = Names(r"update(_(param\w*|weights))? step optimi[sz]e apply_(grad|update)\w*")
 SHAPE_SETTER = Names(r"set_(input_)?(shape|size|dim)s?")

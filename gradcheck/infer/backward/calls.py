@@ -49,12 +49,11 @@ def backward_calls(guess: Guess, run: Instance, given: Given) -> Iterator[Backwa
 
 
 def _of_formula(guess: Guess, run: Instance, given: Given) -> BackwardCall:
-    """The function's own arguments: by name, or else in their order."""
+    """The function's own arguments: by name, or else in their order, and last as `*args`."""
     function, derivative = guess.code.forward, guess.code.backward
-    renamed = zip(
-        (name for name in derivative.required if name not in function.parameters),
-        (name for name in function.required if name not in derivative.parameters),
-    )
+    others = [name for name in function.required if name not in derivative.parameters]
+    own = [name for name in derivative.required if name not in function.parameters]
+    renamed = zip([*own, *(f"*{name}" for name in others[len(own) :])], others)
     sources = {name: name for name in derivative.parameters if name in guess.tree} | dict(renamed)
     # The number of a real problem's unknowns is the program's to choose.
     shape = np.shape(run.inputs[guess.code.variables[0]])

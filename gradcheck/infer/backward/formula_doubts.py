@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gradcheck.infer.backward.differencing import takes_differences
 from gradcheck.infer.backward.fit import Fit, try_fit
 from gradcheck.infer.backward.search import Candidate
 from gradcheck.infer.inputs.guess import Given, Guess, Signs, runs
@@ -27,8 +28,12 @@ ALLOWANCE = 1e-4
 def formula_obstacle(found: Candidate, given: Given) -> Doubt | None:
     fit = found.fit
     code = fit.guess.code
-    if fit.agrees or not code.variables:
+    if not code.variables:
         return None
+    if fit.agrees:
+        is_rough = not given.is_tolerant and takes_differences(fit)
+        reason = f"{code.backward.name} takes finite differences, so say how exact it is to be"
+        return Doubt(reason, "rtol=1e-6") if is_rough else None
     if fit.misshapen and any(slot.origin == "guess" for slot in _arrays(fit.guess)):
         return Doubt(f"no guess at its inputs gave {code.backward.name} the shape of a derivative")
     for what, narrower in _narrower(found.tied):

@@ -1,5 +1,6 @@
 """Reading a pair as a formula: what its derivative is by, and inputs that both are meant for."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -25,18 +26,24 @@ from gradcheck.model.declarations import Floats
 def best_reading(code: Code, given: Given) -> tuple[Candidate | None, Guesser]:
     """As a layer or as a formula, whichever fits, and the guesser that knows why neither does."""
     guessers = [Guesser(each, given, numpy_forward) for each in _ways_to_read(code, given)]
-    best = None
+    best, other = None, None
     for guesser in guessers:
-        is_clear = best is not None and not best.fit.misshapen
-        if is_clear and best and (best.fit.agrees or not best.guess.code.variables):
-            break
-        found = (FormulaSearch if guesser.code.variables else BackwardSearch)(guesser).run()
-        if found and best and is_clear:
-            if found.fit.agrees and guesser.code.stacked is None:
-                raise _by_another(best, found)
-            best = found if found.fit.agrees else best
-        elif found and (best is None or found.fit.score > best.fit.score):
-            best = found
+        code = guesser.code
+        found = (FormulaSearch if code.variables else BackwardSearch)(guesser).run()
+        if found is None:
+            continue
+        if best is None or best.fit.misshapen:
+            best = found if best is None or found.fit.score > best.fit.score else best
+        elif (
+            found.fit.agrees and found.fit.layer.gradients.keys() != best.fit.layer.gradients.keys()
+        ):
+            best, other = (
+                (best, found) if code.variables and code.stacked is None else (found, other)
+            )
+        if best.fit.agrees or not (best.fit.misshapen or best.guess.code.variables):
+            return best, guessers[0]
+    if best and other:
+        raise _by_another(best, other)
     return best, guessers[0]
 
 
@@ -55,48 +62,46 @@ def _ways_to_read(code: Code, given: Given) -> list[Code]:
     function, derivative = code.forward, code.backward
     if function == derivative or given.assume or given.cost or not mirrors(function, derivative):
         return [code]
-    is_usual = convention_of(derivative.name) is not None
-    main = code.owner is not None and of_object(code.owner)
-    is_main = bool(main and main.backward == derivative)
-    is_further = code.owner is not None and not is_main and function.name not in names.FORWARD
     row = formula_of(function.name, derivative.name)
-    formulas = list(_with_variables(code, given, row is not None and row.by == "parameters"))
-    if not (row or is_further):
+    is_main = getattr(of_object(code.owner), "backward", None) == derivative
+    is_further = code.owner is not None and not is_main and function.name not in names.FORWARD
+    if not (row or is_further) or (row and row.gives_both):
         return [code]
-    # A layer's Jacobian is tried on a batch too, and a layer must account for its weights.
-    is_layer = is_main or (code.owner is None and len(function.required) == 1 and is_usual)
-    if is_layer and (function.name in names.FORWARD or not (given.call or is_main)):
+    is_by_parameters = row is not None and row.by == "parameters"
+    formulas = list(_with_variables(code, given, is_by_parameters))
+    if is_by_parameters and not formulas:
+        raise Unjudgeable(f"{function.name} names no parameters; wrap the two in functions that do")
+    may_be_layer = convention_of(derivative.name) is not None and not is_by_parameters
+    # A layer's Jacobian is tried on a batch, and a layer must account for its weights.
+    is_unary = code.owner is None and len(function.required) == 1 and not given.call
+    if may_be_layer and (is_unary or function.name in names.FORWARD):
         return [code, *formulas]
-    return [*formulas, *[code] * (is_usual or not formulas)]
+    return [*formulas, *[code] * (may_be_layer or not formulas)]
 
 
 def _with_variables(code: Code, given: Given, is_by_parameters: bool) -> Iterator[Code]:
-    """By the first argument as in `minimize`, or as in `solve_ivp` or `curve_fit`."""
-    first, *rest = arguments = code.forward.required
-    singles = [first, *(name for name in rest if name in names.COEFFICIENTS)]
-    singles[:0] = rest[:1] * (first in names.TIME)
-    coordinates = 1 + sum(1 for _ in _leading_coordinates(rest))
-    parameters = tuple(arguments[coordinates:])
-    stacks = [(parameters, axis) for axis in (0, -1) if parameters and first in names.SAMPLES]
-    ways = [((name,), None) for name in dict.fromkeys(singles)]
-    if given.wrt is not None:
-        ways = [((name,), None) for name in given.wrt if len(given.wrt) == 1 and name in arguments]
+    """By the first argument as in `minimize`, or else as in `solve_ivp` or `curve_fit`."""
+    first, *rest = code.forward.required
+    likely = [
+        *rest[:1] * (first in names.TIME),
+        first,
+        *(n for n in rest if n in names.COEFFICIENTS),
+    ]
+    singles = dict.fromkeys(likely if given.wrt is None else [first, *rest])
+    ways: list[tuple[tuple[str, ...], int | None]] = [((name,), None) for name in singles]
+    coordinates = list(itertools.takewhile(names.COORDINATE.__contains__, rest[:-1]))
+    parameters = tuple(rest[len(coordinates) :])
     if is_by_parameters:
-        stacks, ways = [(parameters, axis) for axis in (0, -1) if parameters], []
-    for variables, axis in (*ways, *stacks[not is_by_parameters :]):
-        if set(given.wrt or ()) <= set(variables):
+        ways = [(parameters, 0), (parameters, -1)]
+    elif first in names.SAMPLES:
+        ways.append((parameters, -1))
+    for variables, axis in ways:
+        if variables and set(given.wrt or ()) <= set(variables):
             yield replace(code, variables=variables, stacked=axis)
 
 
-def _leading_coordinates(arguments: list[str]) -> Iterator[str]:
-    for name in arguments[:-1]:
-        if name not in names.COORDINATE:
-            return
-        yield name
-
-
 class FormulaSearch(BackwardSearch):
-    """The first guess decides at which the derivative has its shape. Others would be less general."""
+    """The first guess at which the derivative has its shape decides. Later ones are narrower."""
 
     is_free = False  # whether the function has run on a variable of any length
 

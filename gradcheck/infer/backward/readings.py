@@ -7,8 +7,9 @@ from gradcheck.infer.backward import doubts
 from gradcheck.infer.backward.bending import unbent
 from gradcheck.infer.backward.curvature import with_curvature
 from gradcheck.infer.backward.fit import Fit, rebound, try_fit, unclear
-from gradcheck.infer.backward.formulas import best_reading
+from gradcheck.infer.backward.formula_domains import within_its_use
 from gradcheck.infer.backward.formula_doubts import formula_obstacle
+from gradcheck.infer.backward.formulas import best_reading
 from gradcheck.infer.backward.probe import numpy_forward
 from gradcheck.infer.backward.search import BackwardSearch
 from gradcheck.infer.backward.variations import Variations
@@ -52,7 +53,7 @@ def numpy_readings(code: Code, given: Given) -> list[Reading]:
         return [reading_of(guess, fit.layer.binding, {}, _caveats(fit, fit, given))]
 
     bent = Caveats()
-    fit = unbent(_with_every_gradient(fit, given), given, bent)
+    fit = unbent(_with_every_gradient(within_its_use(fit, given), given), given, bent)
     variations = Variations(fit, given).explore() if given.explores else Variations(fit, given)
 
     def reading(each: Fit, setting: str, options: Options, *more: Caveats) -> Reading:

@@ -46,6 +46,7 @@ class Given:
     assume: str | None = None
     explores: bool = True  # whether to try other options, ranks and modes
     call: Call | None = None  # how a program really used the layer
+    is_tolerant: bool = False  # the user allows for an approximation
 
 
 class OutsideDomain(Exception):

@@ -96,6 +96,9 @@ def _call(
     dy: Sequence[Any],
 ) -> Any:
     values = {name: _value(call, argument, instance, dy) for name, argument in arguments.items()}
+    if rest := [value for name, value in values.items() if name.startswith("*")]:
+        function = getattr(instance.holder, method.name) if method.on_object else method.function
+        return function(*(values[name] for name in method.required), *rest)
     return method.call(instance.holder, values)
 
 

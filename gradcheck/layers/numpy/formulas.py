@@ -23,8 +23,8 @@ class Formula:
     derivative: str  # a pattern for the word that marks it
     functions: str  # the words that may stand in its place in the function's name; "-" for none
     by: Literal["first", "parameters"] = "first"  # the latter follow the coordinates
-    is_second: bool = False  # the function is itself a derivative
     is_shared: bool = False  # layers use the word too, so it counts only beside such a function
+    gives_both: bool = False  # it returns `grad, hess`; a shared word counts only if it ends so
 
     def spellings(self, derivative: str, may_lead: bool = True) -> list[str]:
         """What its function may be called. With `may_lead`, `hess_f` goes with `grad_f`."""
@@ -39,14 +39,15 @@ FORMULAS = (
     Formula("fit_deriv", "evaluate", by="parameters"),
     Formula("jac(?:obian)?", "- fun func f fn function residual residuals resid model rhs"),
     Formula("grad(?:ient)?", "fun func f objective", is_shared=True),
-    Formula("hess(?:ian)?", FIRST, is_second=True),
-    Formula("(?:deriv(?:ative)?|der|prime|grad|d)_?2", FIRST, is_second=True),
-    Formula("(?:second|double)_(?:deriv(?:ative)?|prime)", f"{FIRST} first_derivative", is_second=True),
+    Formula("hess(?:ian)?", FIRST),
+    Formula("(?:deriv(?:ative)?|der|prime|grad|d)_?2", FIRST),
+    Formula("(?:second|double)_(?:deriv(?:ative)?|prime)", f"{FIRST} first_derivative"),
     Formula("psi", "rho"),
     Formula("score", "loglike loglik log_like loglikelihood log_likelihood"),
     Formula("score_?obs", "loglikeobs loglike_obs"),
-    Formula("grad(?:ient)?_(?:and_)?hess(?:ian)?", "- loss", is_shared=True),
-)  # fmt: skip
+    Formula("grad(?:ient)?_(?:and_)?hess(?:ian)?", "- loss", gives_both=True),
+    Formula("obj(?:ective)?", "- loss", is_shared=True, gives_both=True),
+)
 
 
 def formula_of(function: str, derivative: str) -> Formula | None:

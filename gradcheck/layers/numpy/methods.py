@@ -10,9 +10,9 @@ from gradcheck.layers import names
 from gradcheck.layers.binding import Code
 from gradcheck.layers.names import Names
 from gradcheck.layers.numpy.conventions import may_take_upstream
-from gradcheck.layers.numpy.formulas import Pairs, function_spellings, rows_of, spelt_by
+from gradcheck.layers.numpy.formulas import Pairs, formula_of, function_spellings, rows_of, spelt_by
 from gradcheck.layers.signature import Method
-from gradcheck.layers.source import is_stub
+from gradcheck.layers.source import is_stub, returned_names
 
 
 def methods(kind: type, wanted: Names) -> list[Method]:
@@ -52,7 +52,13 @@ def mirrors(function: Method, derivative: Method) -> bool:
     theirs, own = function.required, derivative.required
     roles = (names.UPSTREAM, names.CACHE, names.OUTPUT)
     is_other = any(name in role for name in own if name not in theirs for role in roles)
-    return len(theirs) == len(own) > 0 and not (is_other or may_take_upstream(derivative.name))
+    row = formula_of(function.name, derivative.name)
+    last = "".join(returned_names(derivative.function)[1:])
+    if row and row.gives_both and row.is_shared and last not in names.CURVATURE:
+        return False
+    takes_rest = any(p.kind is p.VAR_POSITIONAL for p in derivative.listed)
+    takes_all = len(own) == len(theirs) or (takes_rest and len(own) < len(theirs))
+    return bool(own) and takes_all and not (is_other or may_take_upstream(derivative.name))
 
 
 def methods_of(kind: type, forward: str, backward: str) -> tuple[Callable[..., Any], ...]:
