@@ -58,7 +58,8 @@ def _is_itself(layer: Recorded, spec: Spec) -> bool:
     own, owner = layer.found.spec, getattr(spec.forward, "__self__", spec.forward)
     is_same = any(own.forward is each for each in (spec.forward, owner, type(owner)))
     if is_same or layer.sighting.library != "jax":
-        return is_same or (own.backward or ...) is spec.backward
+        one, other = (getattr(s.backward, "__func__", s.backward) for s in (own, spec))
+        return is_same or (one or ...) is other
     # A rule that is a closure is copied, or made anew at each call.
     rules = (getattr(backward_of(each.forward), "__code__", None) for each in (own, spec))
     return operator.is_(*rules)

@@ -7,7 +7,17 @@ import sys
 import numpy as np
 import pytest
 
-from gradcheck import GradientError, Spec, UsageError, audit, floats, methods_of, record, save_test
+from gradcheck import (
+    Call,
+    GradientError,
+    Spec,
+    UsageError,
+    audit,
+    floats,
+    methods_of,
+    record,
+    save_test,
+)
 from gradcheck.discover import Config, find, load_config, modules
 from gradcheck.pipeline import audit_spec
 from gradcheck.runner.selection import select
@@ -180,6 +190,23 @@ def test_recorded_models_keep_their_data_and_their_number_of_unknowns(monkeypatc
     names = [spec.name.rpartition(":")[2] for spec in specs]
     assert names == ["Logit.loglike", "Logit.score", "wave_residual"]
     assert [audit_spec(spec, max_examples=8).verdict for spec in specs] == ["pass"] * 3
+
+
+class Guarded:
+    def __init__(self):
+        self.data = np.array([[1, 300.0], [1, -100], [1, 200]])
+
+    def loglike(self, params):
+        return np.sum(np.log(np.maximum(np.exp(self.data @ params), 1e-9)))
+
+    def score(self, params):
+        return self.data.sum(0)
+
+
+def test_real_coefficients_are_not_moved_into_a_models_clips():
+    model = Guarded()
+    call = Call({"params": np.array([0.5, 0.01])})
+    assert audit(model.loglike, model.score, calls=[call], max_examples=15).verdict == "pass"
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import numpy as np
 from gradcheck.infer.backward.differencing import takes_differences
 from gradcheck.infer.backward.fit import Fit, try_fit
 from gradcheck.infer.backward.search import Candidate
-from gradcheck.infer.inputs.guess import Given, Guess, Signs, runs
+from gradcheck.infer.inputs.guess import Given, Guess, Signs, Slot, runs
 from gradcheck.infer.omissions import Doubt
 from gradcheck.layers import names
 from gradcheck.layers.binding import Code
@@ -47,7 +47,7 @@ def formula_obstacle(found: Candidate, given: Given) -> Doubt | None:
     return None
 
 
-def _arrays(guess: Guess) -> Iterator[Any]:
+def _arrays(guess: Guess) -> Iterator[Slot]:
     return (guess.slot(name) for name in guess.named("data", "constant"))
 
 

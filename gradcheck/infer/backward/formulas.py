@@ -34,12 +34,11 @@ def best_reading(code: Code, given: Given) -> tuple[Candidate | None, Guesser]:
             continue
         if best is None or best.fit.misshapen:
             best = found if best is None or found.fit.score > best.fit.score else best
-        elif (
-            found.fit.agrees and found.fit.layer.gradients.keys() != best.fit.layer.gradients.keys()
-        ):
-            best, other = (
-                (best, found) if code.variables and code.stacked is None else (found, other)
-            )
+        elif found.fit.agrees and found.fit.right != best.fit.layer.gradients.keys():
+            if code.variables and code.stacked is None:
+                other = found
+            else:
+                best = found
         if best.fit.agrees or not (best.fit.misshapen or best.guess.code.variables):
             return best, guessers[0]
     if best and other:

@@ -26,7 +26,6 @@ from gradcheck.layers.binding import Argument
 from gradcheck.layers.numpy.instance import Instance
 from gradcheck.layers.source import source_of
 from gradcheck.model import running
-from gradcheck.model.declarations import Floats
 
 MEANT_FOR_ANY_RANK = re.compile(
     r"shape\[-1\]|axis=-1|\.\.\.|prod\(|reshape\(+[A-Za-z][^,]*, -1\)|flatten|ravel"
@@ -54,7 +53,8 @@ class Variations:
         if self.base.agrees and not self.base.guess.is_at_a_point:
             self.options = swept_options(self.base.guess, self._admits, self.reach)
             self._add_optional_arrays()
-            (self._add_number if self.base.guess.code.variables else self._add_ranks)()
+            if not self.base.guess.code.variables:  # a formula's Jacobian is for one rank
+                self._add_ranks()
             self._excuse_other_settings()
         self._add_eval()
         return self
@@ -138,16 +138,6 @@ class Variations:
             return True
         self.modes[f"{slot.name}={value!r}"] = found
         return False
-
-    def _add_number(self) -> None:
-        """A formula may have a branch of its own for a single number."""
-        guess = self.base.guess
-        x = guess.values[name := guess.code.variables[0]]
-        if isinstance(x, Floats) and guess.slots[name].origin == "guess":
-            variant = guess.fixing({name: replace(x, dims=())})
-            found = self.reach.gained_by(variant) and try_fit(variant, self.given)
-            if found and not found.misshapen:
-                self.modes["0-D input"] = found
 
     def _add_ranks(self) -> None:
         """A forward often accepts other ranks than its author meant. Only some invite them."""

@@ -10,6 +10,7 @@ import numpy as np
 from gradcheck.errors import Unjudgeable, UsageError
 from gradcheck.infer.inputs.guess import same
 from gradcheck.infer.varying import arrays
+from gradcheck.infer.varying.coefficients import coefficients
 from gradcheck.judge.judge import Judge
 from gradcheck.judge.native import Stopped
 from gradcheck.layers.numpy import state
@@ -56,6 +57,7 @@ def generalised(problem: Problem, call: Call) -> Problem:
         name: arrays.like(real.inputs[name], reach, _Response(problem, real, name))
         for name in names
     }
+    domains |= coefficients(problem.layer, real.inputs)
     shapes = _Shapes(problem, real, domains, _numbers_held(call))
     shapes.free_axes()
     real = replace(real, sizes={_axis(n): n // unit for n, unit in shapes.units.items()})
