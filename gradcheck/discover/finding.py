@@ -70,9 +70,8 @@ def _defined_in(module: ModuleType, own: Pairs) -> dict[str, Spec]:
     implicit, seen = {}, set()
     for name, spec in _implicit(namespace, own):
         holder = spec.backward or spec.forward  # of the backward
-        is_method = inspect.ismethod(holder)  # which its class may have inherited
-        home = holder.__self__ if is_method else holder
-        key = holder if is_method else id(holder)
+        # A method belongs to the class that it is bound to, which may have inherited it.
+        home, key = (holder.__self__, holder) if inspect.ismethod(holder) else (holder, id(holder))
         is_own = getattr(home, "__module__", None) == module.__name__
         if not inspect.isclass(holder) and not inspect.isroutine(holder):
             is_own = name not in imported  # a framework's object, which reports its class's module

@@ -107,7 +107,7 @@ def _fits(
     variables = probe.guess.code.variables
     if variables and any(path[0] == "held" and names.is_gradient(path[1:]) for path in written):
         return  # it stores gradients too, as a layer does
-    if call.length and np.shape(written.get(("returned", variables[0]))) == dy[0].shape != ():
+    if call.length and np.shape(written.get(("returned", variables[0]), 0)) == dy[0].shape != ():
         call = replace(call, length=None)  # it is elementwise
     if not variables and gives_curvature(probe, call, dy, written):
         call = replace(call, part="grad")

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradcheck.layers.numpy import state
 from gradcheck.layers.numpy.layer import BoundLayer
-from gradcheck.layers.wrappers.wrapper import Wrapper
+from gradcheck.layers.wrappers.complex import RealPairs
 from gradcheck.model.declarations import Floats, Structured
 from gradcheck.model.dtypes import is_float_array
 from gradcheck.model.layer import Array, Inputs, Layer
@@ -30,8 +30,8 @@ class Nearby(Structured):
 
 def coefficients(layer: Layer, real: Inputs) -> dict[str, Floats]:
     """The domain of a formula's variable, if its object holds a matrix with a column for each."""
-    while isinstance(layer, Wrapper):
-        layer = layer.inputs
+    if isinstance(layer, RealPairs):
+        layer = layer.layer
     if not (isinstance(layer, BoundLayer) and (length := layer.call.length)):
         return {}
     code = layer.binding.code
