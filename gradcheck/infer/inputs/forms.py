@@ -143,17 +143,16 @@ def of_variable(code: Code) -> Forms:
 
 def of_constant(name: str, hint: Any, code: Code) -> Forms:
     """For any other argument that a formula needs."""
-    is_instant = name in names.TIME and code.variables[0] not in names.COEFFICIENTS
-    first = (POSITIVE,) * (
-        hint is float or (is_instant and code.forward.required[0] == name and code.stacked is None)
-    )
+    if code.stacked is not None and name in code.forward.parameters:  # a coordinate
+        return (VECTOR, POSITIVES, BATCH)
+    is_first_time = name in names.TIME and code.forward.required[0] == name
+    if hint is float or (is_first_time and code.variables[0] not in names.COEFFICIENTS):
+        return (POSITIVE, VECTOR)
     if (name[0].isupper() and name != "Y") or name == "exog":
-        arrays: Forms = (BATCH, VECTOR, POSITIVE)
-    elif name in names.SAMPLES or (code.stacked is not None and name in names.COORDINATE):
-        arrays = (VECTOR, POSITIVES, BATCH, POSITIVE, Binary(("_",)))
-    else:
-        arrays = (POSITIVE, POSITIVES, BATCH)
-    return (*first, *arrays, *of_option(name, hint, code)[1][:3])
+        return (BATCH, VECTOR, POSITIVE, LENGTH)
+    if name in names.SAMPLES:
+        return (VECTOR, POSITIVES, BATCH, POSITIVE, Binary(("_",)))
+    return (POSITIVE, POSITIVES, BATCH, *of_option(name, hint, code)[1][:2])
 
 
 def words_compared_with(name: str, code: Code) -> tuple[str, ...]:
