@@ -7,6 +7,8 @@ from numbers import Integral
 from types import TracebackType
 from typing import Any
 
+from gradcheck.blame import with_culprits
+from gradcheck.engine.checking import Screening
 from gradcheck.errors import UsageError
 from gradcheck.model.example import Example
 from gradcheck.model.layer import Array
@@ -54,12 +56,7 @@ def audit(
     seed, budget = _whole(seed, defaults.seed), _whole(max_examples, defaults.max_examples)
     with _Boundary():
         spec = _as_spec(forward, backward, options)
-        report = audit_spec(spec, seed=seed, max_examples=budget)
-        if report.counterexample:
-            from gradcheck.blame import with_culprits  # `check` has no need of it
-
-            report = with_culprits(spec, report)
-        return _passed(report)
+        return _passed(audit_spec(spec, seed=seed, max_examples=budget, blame=with_culprits))
 
 
 def check(
@@ -68,13 +65,14 @@ def check(
     *,
     dy: Any = None,
     seed: int | None = None,
-    screen: bool = True,
+    screen: Screening = True,
     **options: Any,
 ) -> Report:
     """Judge the backward at the concrete `inputs` given, for `dy` or else a random one.
 
     Takes a Spec, or the arguments of one. Raises GradientError unless the verdict is `pass`.
     With `screen=False`, mpmath judges even a large input that the fast screen would let through.
+    With `screen="always"`, the screen may clear a small one too.
     """
     with _Boundary():
         spec = _as_spec(forward, backward, options)

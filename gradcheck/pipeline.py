@@ -8,7 +8,7 @@ from types import CodeType
 from typing import Any
 
 from gradcheck.control import require_sound
-from gradcheck.engine.checking import check_problem
+from gradcheck.engine.checking import Screening, check_problem
 from gradcheck.engine.gradient import gradient_of
 from gradcheck.engine.scope import Scope
 from gradcheck.engine.tally import over_modes
@@ -36,10 +36,12 @@ def audit_spec(
     replay: Sequence[Example] = (),
     screen: bool = True,
     on_fault: Callable[[Report], object] = bool,
+    blame: Callable[[Spec, Problem, Report], Report] | None = None,
 ) -> Report:
     """Search for a fault, starting with the stored examples in `replay`.
 
     `on_fault` is told of each fault as it is found, before the slow work of shrinking it.
+    `blame` adds to the report on a fault what it finds within the layer.
     """
     from gradcheck.engine.auditing import audit_problem  # `check` has no need of Hypothesis
 
@@ -52,19 +54,22 @@ def audit_spec(
     def audit(problems: list[Problem]) -> Report:
         scope, reports = _scope(spec, problems), {}
         for problem in problems:
-            stored = [example for example in replay if home_of(example, problems) is problem]
+            stored = [example for example in replay if _home(example, problems) is problem]
             reports[problem.mode] = audit_problem(
                 problem, seed, max_examples, stored, screen, scope, tell
             )
             if spec.calls and reports[problem.mode].verdict == "wrong":
                 break  # further calls would only show it again
-        return scope.applied(over_modes(reports))
+        report = scope.applied(over_modes(reports))
+        if blame and report.counterexample and (home := _home(report.counterexample, problems)):
+            return blame(spec, home, _named(report, spec, seed))
+        return report
 
     return _report(spec, seed, audit)
 
 
 def check_spec(
-    spec: Spec, *, dy: Any = None, seed: int = 0, screen: bool = True, diagnose: bool = True
+    spec: Spec, *, dy: Any = None, seed: int = 0, screen: Screening = True, diagnose: bool = True
 ) -> Report:
     """Judge the concrete inputs of the Spec. Without `screen`, mpmath does so at any size."""
 
@@ -83,7 +88,7 @@ def replay_spec(spec: Spec, example: Example) -> Report:
     from gradcheck.engine.stored import replay_problem  # `check` has no need of Hypothesis
 
     def replay(problems: list[Problem]) -> Report:
-        if (problem := home_of(example, problems)) is None:
+        if (problem := _home(example, problems)) is None:
             raise Unjudgeable("the layer no longer has the mode of the stored example")
         return replay_problem(problem, example)
 
@@ -106,19 +111,20 @@ def _report(
     if not isinstance(seed, int) or seed < 0:
         raise UsageError(f"seed is {seed!r}. Give a whole number of at least 0.")
     with preserved_state():
+        problems: list[Problem] = []
         try:
-            report = run(prepare(spec, varies=varies))
+            report = run(problems := prepare(spec, varies=varies))
         except Unjudgeable as why:
             report = Report(
                 "", "inconclusive", reason=str(why), notes=(why.remedy,) * bool(why.remedy)
             )
-        require_sound(spec, report)
+        require_sound(spec, problems, report)
     return _named(report, spec, seed)
 
 
 def _named(report: Report, spec: Spec, seed: int) -> Report:
     name = spec.name or _name(spec.forward)
-    return replace(report, name=name, location=_location(spec), seed=seed)
+    return replace(report, name=name, location=report.location or _location(spec), seed=seed)
 
 
 def _scope(spec: Spec, problems: list[Problem]) -> Scope:
@@ -138,13 +144,13 @@ def _scope(spec: Spec, problems: list[Problem]) -> Scope:
     declared = (any(is_within(k, name) for name in spec.inputs) for k in problems[0].wrt)
     return Scope(
         Coverage(problems[0].sources, is_backward),
-        rule=written if is_trusted else None,
+        rule=written if is_trusted and spec.checks_backward else None,
         is_guessed=not spec.calls and not (spec.inputs and all(declared)),
         says_gradient=lambda name: name.partition("[")[0].rpartition(".")[2] in names.GRADIENT_WORD,
     )
 
 
-def home_of(example: Example, problems: list[Problem]) -> Problem | None:
+def _home(example: Example, problems: list[Problem]) -> Problem | None:
     """The problem of a stored example. One from before the layer had modes goes to the first."""
     homes = (p for p in problems if example.mode in (str(p.mode), ""))
     return next(homes, None)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from gradcheck import Spec, Tensors, UsageError, audit, check, floats
+from gradcheck.prepare import prepare
 from tests.engine.layers import report_of
 
 X = floats("batch 3", -2, 2)
@@ -209,6 +210,24 @@ def jvp(make):
     if make in NUMPY:
         return refuses(make, "jvp", wrong) and refuses(make, "jvp", True)
     return any("forward" in m for m in run(make, jvp=True).modes) and refuses(make, "jvp", wrong)
+
+
+def derivatives_under(make, **options):
+    """Read from the problems, as tests/compat runs each of these modes."""
+    return {problem.mode.derivative for problem in prepare(dataclasses.replace(make(1), **options))}
+
+
+def vmap(make):
+    if make in NUMPY:
+        return refuses(make, "vmap", True)
+    return derivatives_under(make, vmap=True) >= {"vmap", "batched gradients"}
+
+
+def derivatives(make):
+    if make in NUMPY:
+        return refuses(make, "derivatives", ["forward"])
+    is_alone = derivatives_under(make, derivatives=["forward"]) == {"forward"}
+    return is_alone and refuses(make, "derivatives", ["sideways"])
 
 
 def cost(make):

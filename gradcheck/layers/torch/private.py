@@ -21,6 +21,8 @@ CustomOp: TypeAlias = CustomOpDef
 tree_leaves = _pytree.tree_leaves
 tree_map_only = _pytree.tree_map_only
 without_function_modes = torch._C.DisableTorchFunction
+# torch's own test utilities forbid setting its flags, except within this.
+unfrozen_flags = getattr(torch.backends, "__allow_nonbracketed_mutation")  # noqa: B009
 with_function_modes = torch._C._EnableTorchFunction
 
 # The getter and the setter of each back end that fuses operations, and has no public pair.
@@ -42,6 +44,18 @@ def has_compiled_anything() -> bool:
 
 def mps_generator() -> torch.Generator:
     return torch.mps._get_default_mps_generator()
+
+
+def apply_in_python() -> Any:
+    """`Function.apply`. Where torch has it in C, a Python relay takes its place, for good."""
+    function: Any = torch.autograd.Function
+    if not isinstance(native := vars(function)["apply"], classmethod):
+
+        def apply(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+            return native(cls, *args, **kwargs)
+
+        function.apply = classmethod(apply)
+    return function.apply
 
 
 def asks_for_backward(node: Any) -> bool:
