@@ -101,4 +101,5 @@ def _namespaces(run: Callable[[], None]) -> list[Mapping[str, Any]]:
 def _is_itself(layer: Recorded, spec: Spec) -> bool:
     own, owner = layer.found.spec, getattr(spec.forward, "__self__", spec.forward)
     is_same = any(own.forward is each for each in (spec.forward, owner, type(owner)))
-    return is_same or (own.backward or ...) is spec.backward
+    one, other = (getattr(each.backward, "__func__", each.backward) for each in (own, spec))
+    return is_same or (one or ...) is other
