@@ -41,6 +41,7 @@ DERIVATIVE = Names(
     (f|fn|func|function|loss|activation)_?(prime|grad(ient)?|deriv(ative)?) (apply_)?derivative
     prime diff(erentiate)? d(_?(f|fn|func|loss))? der"""
 )
+INVERSE = Names(r"inv(erse)?(_\w+)?")
 PARAMETER_GRADIENTS = Names(r"\w*grad\w*(param|weight)\w* \w*(param|weight)\w*grad\w*")
 UPDATE = Names(r"update(_(param\w*|weights))? step optimi[sz]e apply_(grad|update)\w*")
 SHAPE_SETTER = Names(r"set_(input_)?(shape|size|dim)s?")
@@ -86,6 +87,15 @@ PARAMETER_STORE = Names(r"param(eter)?s? data value")
 # What a function returns
 LOSS = Names(r"\w*(loss|cost|objective)\w* j f(val|x)? val(ue)? nll energy")
 GRADIENT = Names(r"\w*(grad|jac|nabla|deriv)\w* d_?\w{1,6} g")
+CURVATURE = Names(r"\w*hess\w* h")
+
+# Arguments of a formula
+COEFFICIENTS = Names(r"p par(am(eter)?)?s? theta beta coef\w* w(eights)?")
+COORDINATE = Names(r"[xyzt]")
+TIME = Names(r"t time")
+SAMPLES = Names(
+    r"[txy](s|_?(data|obs\w*|train|true))? data obs\w* times? e(ndog|xog) \w*(target|label)s?"
+)
 
 # Options
 TRAINING = Names(r"(is_?|in_)?train(ing)?(_?(mode|flg|flag|phase))?")
