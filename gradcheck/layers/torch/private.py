@@ -22,7 +22,7 @@ tree_leaves = _pytree.tree_leaves
 tree_map_only = _pytree.tree_map_only
 without_function_modes = torch._C.DisableTorchFunction
 # torch's own test utilities forbid setting its flags, except within this.
-unfrozen_flags = getattr(torch.backends, "__allow_nonbracketed_mutation")  # noqa: B009
+unfrozen_flags = getattr(torch.backends, "__allow_nonbracketed_mutation")
 with_function_modes = torch._C._EnableTorchFunction
 
 # The getter and the setter of each back end that fuses operations, and has no public pair.
