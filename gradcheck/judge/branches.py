@@ -51,6 +51,8 @@ def branches_of(code: CodeType, file: str) -> dict[int, tuple[Branch, ...]]:
 
 @functools.lru_cache(maxsize=64)
 def _in_file(file: str, source: str) -> list[Branch]:
+    lines = source.encode().splitlines()
+
     def visit(node: ast.AST, function: str, tests: tuple[ast.AST, ...]) -> Iterator[Branch]:
         if isinstance(node, ast.FunctionDef | ast.Lambda):
             function, tests = getattr(node, "name", "<lambda>"), ()
@@ -62,7 +64,7 @@ def _in_file(file: str, source: str) -> list[Branch]:
             for child in (each for each in block if isinstance(each, ast.AST)):
                 is_arm = isinstance(node, ast.IfExp) and name != "test"
                 if is_arm or isinstance(child, ast.Assign | ast.AugAssign | ast.Return | ast.Expr):
-                    yield _branch(child, node, file, function, tests, not is_dead_end)
+                    yield _branch(child, lines, file, function, tests, not is_dead_end)
                 if not is_dead_end:
                     yield from visit(child, function, tests)
                 if isinstance(child, ast.If) and isinstance(child.body[-1], ast.Return):
@@ -75,7 +77,7 @@ def _in_file(file: str, source: str) -> list[Branch]:
 
 
 def _branch(
-    node: Any, parent: ast.AST, file: str, function: str, tests: Sequence[ast.AST], goes_on: bool
+    node: Any, lines: list[bytes], file: str, function: str, tests: Sequence[ast.AST], goes_on: bool
 ) -> Branch:
     targets = getattr(node, "targets", [getattr(node, "target", None)])
     constants = (n.value for test in tests for n in ast.walk(test) if isinstance(n, ast.Constant))
@@ -85,7 +87,7 @@ def _branch(
         (node.lineno, node.col_offset),
         (node.end_lineno, node.end_col_offset),
         ast.unparse(node),
-        isinstance(parent, ast.IfExp) or getattr(parent, "lineno", 0) == node.lineno,
+        isinstance(node, ast.expr) or bool(lines[node.lineno - 1][: node.col_offset].strip()),
         goes_on and _computes(node),
         tuple(ast.unparse(target) for target in targets if target),
         tuple(constants),

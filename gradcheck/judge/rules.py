@@ -207,7 +207,7 @@ def _first(rules: Iterable[VerdictRule], comparison: Comparison) -> Finding | No
 
 
 def _sees_more(screened: Comparison) -> bool:
-    """Whether the screen shows a clear error, which Richardson differences may be too blurred for."""
+    """Whether the screen shows a clear error, where Richardson differences may be too blurred."""
     oracle = screened.oracle
     is_blurred = oracle.method == Richardson.name and not (oracle.is_solver or oracle.leak)
     clear = max(tolerances.DWARFS * screened.tolerance, tolerances.ROUGH * screened.gradient_scale)

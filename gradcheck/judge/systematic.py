@@ -19,8 +19,6 @@ from gradcheck.model.vectors import Direction, dot, norm, worst_part
 from gradcheck.oracle.oracle import Oracle
 from gradcheck.oracle.slope import NO_CLAIM, claim_of
 
-ROW_ERROR = 0.04  # honest rows stay within 1.5% in bfloat16
-
 
 def has_coarse_rounding(oracle: Oracle) -> bool:
     return oracle.is_large and oracle.precision.epsilon > tolerances.NEGLIGIBLE
@@ -39,7 +37,7 @@ def systematic_errors(oracle: Oracle, probes: Direction, rtol: float) -> Iterato
         if slope.miss(claim.value) > tolerances.CLEAR_KINK * claim.size:  # so it is not exact
             whole = directions.valid(oracle.point, name, formula[name])
             row = _worst_row(oracle, name, formula[name], probe)
-            for part, bound in ((whole, tolerances.BIAS), (row, ROW_ERROR)):
+            for part, bound in ((whole, tolerances.BIAS), (row, tolerances.ROW_BIAS)):
                 if fault := _beyond(bound + rtol, oracle, {name: part}, formula):
                     yield fault
         if claim.size and abs(slope.value) * tolerances.MARGIN > abs(claim.value):
@@ -54,7 +52,8 @@ def resembles(gradients: Mapping[Any, Array], truth: Mapping[Any, Array]) -> boo
         if not abs(dot(error, true)) <= tolerances.BIAS * dot(true, true):
             return False
         errors, sizes = (_row_squares(each) for each in (error, true))
-        if not (errors <= ROW_ERROR**2 * np.maximum(sizes, sizes.mean() / tolerances.MARGIN)).all():
+        sizes = np.maximum(sizes, sizes.mean() / tolerances.MARGIN)
+        if not (errors <= tolerances.ROW_BIAS**2 * sizes).all():
             return False
     return True
 

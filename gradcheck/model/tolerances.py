@@ -39,6 +39,10 @@ ROUGH = 1e-4
 
 # A formula in a narrow type may be off by this much throughout, as its rounded constants put it.
 BIAS = 0.005
+
+# And by this much in one row. Honest rows stay within 1.5% in bfloat16.
+ROW_BIAS = 0.04
+
 # A difference quotient that grows by this factor as its step shrinks has no limit.
 DIVERGENCE = 1.5
 

@@ -32,15 +32,12 @@ class Taps:
             )
         return True
 
-    def remove(self, function: FunctionType) -> None:
-        if original := self._originals.pop(function, None):
+    def remove_all(self) -> None:
+        for function, original in self._originals.items():
             function.__code__ = original.__code__
             vars(function).pop("__wrapped__", None)
             vars(function).update({k: v for k, v in vars(original).items() if k == "__wrapped__"})
-
-    def remove_all(self) -> None:
-        for function in list(self._originals):
-            self.remove(function)
+        self._originals.clear()
 
 
 class _Tap(functools.partial[Any]):

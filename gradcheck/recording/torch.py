@@ -27,7 +27,6 @@ class Observer:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self._by_class: dict[type, Sighting | None] = {}
-        self._awaited: dict[Any, set[Sighting]] = {}  # the layers that share each backward
         recorder.taps.add(private.apply_in_python(), self._apply)
 
     def search(self, namespace: Mapping[str, Any]) -> None:
@@ -43,10 +42,14 @@ class Observer:
             is_cut = (sighting.module, sighting.attribute) in self.recorder.cut
             result = original(kind, *args, **kwargs)
             return cutting.constant(result) if is_cut else result
-        if sighting and torch.is_grad_enabled() and not IS_CHECKING.get():
-            self.recorder.begin_forward(sighting)
-            self._see(sighting, kind, args, kwargs)
-        return original(kind, *args, **kwargs)
+        if not sighting or not torch.is_grad_enabled() or IS_CHECKING.get():
+            return original(kind, *args, **kwargs)
+        self.recorder.begin_forward(sighting)
+        self._see(sighting, kind, args, kwargs)
+        result = original(kind, *args, **kwargs)
+        if self.recorder.steps or not sighting.has_run:
+            self._await_backward(sighting, result)
+        return result
 
     def _see(self, sighting: Sighting, kind: Any, args: Sequence[Any], kwargs: Any) -> None:
         values = (*args, *kwargs.values()) if kwargs else args
@@ -59,25 +62,19 @@ class Observer:
         autocast = torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device)
         slot = sighting.visit((autocast, key_of(values)), lambda: (autocast, kind_of(values)))
         if slot.is_due:
-            rule = kind.vjp if kind.backward is Function.backward else kind.backward
-            if not sighting.has_run:
-                rule = getattr(rule, "__func__", rule)
-                self._awaited.setdefault(rule, set()).add(sighting)
-                sighting.has_run = not self.recorder.taps.add(rule, partial(self._backward, rule))
             slot.is_trained = True
             sighting.keep(slot, partial(_call, sighting.spec, kind, args, kwargs, autocast or None))
 
-    def _backward(
-        self, rule: Any, original: Callable[..., Any], /, *args: Any, **kwargs: Any
-    ) -> Any:
-        """A subclass may inherit it, so the node says whose it is."""
-        kinds = filter(None, map(operators.function_of, args[:2]))  # a class method has `cls` first
-        sighting = self._by_class.get(next(kinds, Function))
-        if sighting and not IS_CHECKING.get():
-            self.recorder.begin_backward(sighting)
-            if not self.recorder.steps and all(each.has_run for each in self._awaited[rule]):
-                self.recorder.taps.remove(rule)  # it has no more to tell, and costs time
-        return original(*args, **kwargs)
+    def _await_backward(self, sighting: Sighting, result: Any) -> None:
+        """The hook goes on the node, since torch.compile must find the backward's code as it was."""
+
+        def hook(_: Any) -> None:
+            if self.recorder.is_on and not IS_CHECKING.get():
+                self.recorder.begin_backward(sighting)
+
+        outputs = (each for each in private.tree_leaves(result) if isinstance(each, Tensor))
+        if node := next(filter(None, (each.grad_fn for each in outputs)), None):
+            node.register_prehook(hook)
 
     def _sighting(self, kind: Any) -> Sighting | None:
         if len(self._by_class) > MOST_CLASSES:  # a program may define one for each call

@@ -178,3 +178,14 @@ def test_a_jitted_step_ends_in_time_and_reaches_its_worker(project):
 def test_bad_usage_is_explained(project, words, said):
     ran = project.cli("run", *words)
     assert ran.code == 2 and said in ran.prose
+
+
+def test_hand_written_leaves_out_what_autograd_works_out(project):
+    pytest.importorskip("torch")
+    project.write(
+        "modules.py",
+        "import torch\nclass Twice(torch.nn.Module):\n  def forward(self, x): return 2 * x\n",
+    )
+    project.write("train.py", LAYERS)
+    listed = project.python("-m", "gradcheck", "audit", "--list", "--hand-written", ".").out
+    assert "train:Square" in listed and "Twice" not in listed

@@ -54,6 +54,17 @@ def test_a_branch_of_the_backward_that_no_guess_reaches_bars_a_pass():
     assert len(declared.unreached) == 1 and "never reached test_evidence.py:" in declared.scope
 
 
+def test_a_statement_that_shares_its_line_is_seen_to_run():
+    class Terse:
+        def forward(self, x):
+            return 3 * x
+
+        def backward(self, dy):
+            twice = 2 * dy; return twice + dy  # noqa: E702  # fmt: skip
+
+    assert audit(Terse, max_examples=5).unreached == ()
+
+
 def test_a_branch_that_only_raises_bars_nothing():
     class Guarded:
         def forward(self, x):

@@ -32,6 +32,12 @@ def cut_tail(x):
     return Spec(lambda x: np.exp(-x * x), backward, inputs={"x": np.array([x], "float16")})
 
 
+def rounded_constant():
+    """Right, but for a constant that its author rounded to three digits."""
+    x = np.random.default_rng(0).standard_normal((150, 150)).astype("float16")
+    return Spec(lambda x: x * 0.1236, lambda dy, x: dy * 0.124, inputs={"x": x})
+
+
 _ROOT = Spec(lambda x: np.sqrt(x), lambda dy, x: dy / 2 / np.sqrt(x), inputs={"x": floats("n", 0)})
 _COMPILED_SLIP = Spec(
     compiled(lambda x: np.sin(x)),
@@ -52,6 +58,8 @@ NEEDS = {
     "DIGITS_KEPT": (0, _ZOO["spread"], "unstable"),
     "CLEAR_KINK": (10, _ZOO["median"], "pass"),
     "ROUGH": (0, dead_zone(1e-12), "pass"),
+    "BIAS": (0, rounded_constant(), "pass"),
+    "ROW_BIAS": (0, rounded_constant(), "pass"),
     "DIVERGENCE": (math.inf, _ROOT, "pass"),
     "NEAR": (0, _COMPILED_SLIP, "wrong"),
     "ENOUGH": (0, _SLIVER, "inconclusive"),

@@ -149,3 +149,11 @@ def test_the_frameworks_own_rules_are_recorded_on_request():
     with record(frameworks=True) as specs:
         jax.grad(jax.nn.relu)(1.0)
     assert [spec.name.partition(":")[2] for spec in specs] == ["relu"]
+
+
+def test_torch_compile_finds_the_backward_as_it_was():
+    function = sine(1).__self__
+    code = function.backward.__code__
+    with record():
+        function.apply(torch.ones(2, requires_grad=True), Wave, (2,))
+        assert function.backward.__code__ is code

@@ -9,11 +9,6 @@ from torch.utils import _pytree
 from gradcheck.layers.torch import private
 
 
-def function_of(node: Any) -> Any:
-    """The class of the Function whose backward is given this `ctx`."""
-    return getattr(node, "_forward_cls", None)
-
-
 def is_generated(function: type) -> bool:
     """Whether torch made this Function, to hold the backward of a custom operator."""
     return function.__name__.startswith("GeneratedBackwardFor_")

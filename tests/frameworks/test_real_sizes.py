@@ -1,0 +1,72 @@
+"""Large examples: what float64 settles alone, and the faults that only a real size shows."""
+
+import pytest
+
+from gradcheck import audit, check, floats
+from tests.engine.layers import report_of
+
+torch = pytest.importorskip("torch")
+
+
+def gated(slip):
+    class Gated(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, w):
+            z = x @ w
+            ctx.save_for_backward(x, w, z)
+            return z * z.sigmoid()
+
+        @staticmethod
+        def backward(ctx, dy):
+            x, w, z = ctx.saved_tensors
+            gate = z.sigmoid()
+            dz = dy * gate * (1 + z * (1 - gate))
+            return slip(dz @ w.T), x.T @ dz
+
+    return Gated
+
+
+def checked(slip, dtype, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    x, w = torch.randn(2, 100, 100, generator=generator).to(dtype)
+    return report_of(check, gated(slip), inputs={"x": x, "w": w / 10}, seed=seed)
+
+
+def in_one_row(dx):
+    dx[7] *= 1.1
+    return dx
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_honest_bfloat16_passes(seed):
+    assert checked(lambda dx: dx, torch.bfloat16, seed).verdict == "pass"
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_one_percent_throughout_and_a_tenth_in_one_row_are_caught(dtype):
+    assert checked(lambda dx: 1.01 * dx, dtype).verdict == "wrong"
+    report = checked(in_one_row, dtype)
+    assert report.verdict == "wrong" and report.mismatch.index[0] == 7
+
+
+def test_a_gross_error_needs_no_mpmath():
+    report = checked(lambda dx: 1.2 * dx, torch.float64)
+    assert report.verdict == "wrong" and report.method != "mpmath"
+
+
+def test_rows_that_are_lost_past_the_last_whole_block_are_found():
+    class Blocked(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, gain):
+            ctx.save_for_backward(x, gain)
+            return x * gain
+
+        @staticmethod
+        def backward(ctx, dy):
+            x, gain = ctx.saved_tensors
+            rows = len(x) if len(x) < 1024 else len(x) // 128 * 128
+            return dy * gain, (dy * x)[:rows].sum(0)
+
+    inputs = {"x": floats("batch n"), "gain": floats("n")}
+    report = report_of(audit, Blocked, inputs=inputs, max_examples=100)
+    assert report.verdict == "wrong" and len(report.counterexample.inputs["x"]) > 1024
