@@ -46,7 +46,7 @@ class Observer:
             return
         self._search_functions(namespace)
         for value in list(namespace.values()):
-            if isinstance(value, type) and type(value.__module__) is str:
+            if issubclass(type(value), type) and type(value.__module__) is str:
                 self._search_class(value)
         if module == "__main__":  # which may have replaced a part of some layer
             for kind in list(self._members):

@@ -5,11 +5,12 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from gradcheck.judge.judge import Judge
-from gradcheck.judge.native import Stopped
+from gradcheck.judge.native import Stopped, try_gradients
 from gradcheck.model.example import Example, Upstream
+from gradcheck.model.footprint import footprint
 from gradcheck.model.layer import Inputs
 from gradcheck.precise import Leak
 from gradcheck.search.building import Builder
@@ -21,6 +22,8 @@ TRIAL = (101, 202)  # the lengths from which the growth of the work is found
 MOST_NUMBERS = 4_000_000  # that one forward computes
 MOST_RESULTS = 3000  # and the operations that it takes for them
 MOST_INPUTS = 400_000
+MOST_BYTES = 10**8  # of a forward and a backward, if they grew with the square of the length
+RUNGS = (129, BATCH, 8209)  # the lengths at which that is counted, each before the next is risked
 
 
 def long_examples(builder: Builder, judge: Judge, options: Inputs, seed: int) -> Iterator[Example]:
@@ -59,10 +62,21 @@ def _affordable(
         return lambda length: False
     power = max(math.log2((long.numbers + 1) / (short.numbers + 1)), 1)
 
+    @cache
+    def memory(length: int) -> int:
+        """A backward may take far more than its forward, as one that builds a Jacobian does."""
+        example = builder.at_sizes(recipe, sizes(length))
+        return footprint(lambda: try_gradients(judge.problem.layer, example, judge.names(example)))
+
     def fits(length: int) -> bool:
         results = long.results + (long.results - short.results) * length / TRIAL[0]
         numbers = long.numbers * (length / TRIAL[1]) ** power
         inputs = builder.axes.elements(sizes(length))
-        return results <= MOST_RESULTS and numbers <= MOST_NUMBERS and inputs <= MOST_INPUTS
+        is_quick = results <= MOST_RESULTS and numbers <= MOST_NUMBERS and inputs <= MOST_INPUTS
+        rungs = [*(rung for rung in RUNGS if rung < length), length]
+        return is_quick and all(
+            memory(rung) * (longer / rung) ** 2 <= MOST_BYTES
+            for rung, longer in itertools.pairwise(rungs)
+        )
 
     return fits

@@ -174,7 +174,7 @@ def test_the_map_of_a_large_gradient_is_bounded_and_loses_no_error():
 
 def test_users_text_is_never_code_in_a_saved_test():
     namespace = {}
-    exec(testcase.render(ODD_REPORT, ODD_REPORT.counterexample, ODD, "odd"), namespace)
+    exec(testcase.render(ODD_REPORT, ODD_REPORT.counterexample, "odd", print, ODD), namespace)
     assert namespace["EXAMPLE"]["inputs"] == {ODD: ODD}
 
 

@@ -9,7 +9,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from gradcheck import Spec, Tensors, UsageError, audit, check, floats
+from gradcheck import Call, Spec, Tensors, UsageError, audit, check, floats
 from gradcheck.prepare import prepare
 from tests.engine.layers import report_of
 
@@ -137,6 +137,15 @@ def inputs(make):
     narrow = {**spec.inputs, "x": floats("batch 3", 0.25, 0.5)}
     x = run(make, 2, inputs=narrow).counterexample.inputs["x"]
     return x.min() >= 0.25 and x.max() <= 0.5
+
+
+def calls(make):
+    point = {"x": np.full((2, 3), 0.25)}
+    if make not in (with_parameters, torch_module):
+        point["w"] = np.ones(3)
+    return refuses(make, "calls", [point]) and (
+        run(make, 2, inputs={}, calls=[Call(point)]).verdict == "wrong"
+    )
 
 
 def sizes(make):

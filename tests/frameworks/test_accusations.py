@@ -105,12 +105,12 @@ def test_a_flat_forward_is_checked_against_its_surrogate(factor, verdict):
 def test_shortcuts_of_precision_are_off_while_a_layer_runs():
     seen = set()
 
-    def forward(x):
+    def backward(dy, x):
         seen.add(torch.backends.cudnn.allow_tf32)
         seen.add(torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction)
-        return x * 2
+        return dy * 2
 
-    audited(forward, inputs=X, framework="torch")
+    audited(function(lambda x: x * 2, backward), inputs=X)
     assert seen == {False} and torch.backends.cudnn.allow_tf32
 
 

@@ -141,7 +141,7 @@ def test_a_reference_stands_in_for_a_kernel():
 def test_few_shapes_are_compiled_and_some_are_long():
     shapes = set()
     audit(lambda x: shapes.add(x.shape) or 2 * x, inputs={"x": floats("n m")}, framework="jax")
-    assert len(shapes) <= 10
+    assert len([shape for shape in shapes if max(shape) < 100]) <= 10 and len(shapes) <= 20
     assert max(map(max, shapes)) > 64
 
 

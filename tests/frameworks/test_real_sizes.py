@@ -3,6 +3,7 @@
 import pytest
 
 from gradcheck import audit, check, floats
+from gradcheck.bench.workloads import peer
 from tests.engine.layers import report_of
 
 torch = pytest.importorskip("torch")
@@ -70,3 +71,19 @@ def test_rows_that_are_lost_past_the_last_whole_block_are_found():
     inputs = {"x": floats("batch n"), "gain": floats("n")}
     report = report_of(audit, Blocked, inputs=inputs, max_examples=100)
     assert report.verdict == "wrong" and len(report.counterexample.inputs["x"]) > 1024
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch", "jax"])
+def test_a_backward_that_builds_its_jacobian_is_never_given_a_long_row(library):
+    xp = pytest.importorskip("jax.numpy" if library == "jax" else library)
+    lengths = []
+
+    def backward(dy, x):
+        lengths.append(len(x))
+        assert len(x) < 10_000
+        return (xp.cumsum(xp.diag(xp.cos(x)), 0)[-1] * dy,)
+
+    pair = (lambda x: xp.sin(x), backward)
+    layer = pair if library == "numpy" else [peer(library).custom(*pair)]
+    audit(*layer, inputs={"x": floats("n")})
+    assert 1000 < max(lengths) < 10_000

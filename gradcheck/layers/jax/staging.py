@@ -1,6 +1,7 @@
 """A function at one set of shapes: traced and compiled once, then run on many values."""
 
 import functools
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gradcheck.layers.jax.interpreter import evaluate
+from gradcheck.model.footprint import ALLOCATIONS
 from gradcheck.model.layer import Inputs
 from gradcheck.precise import Unsupported
 
@@ -40,6 +42,9 @@ class Staged:
         return "" if self.traced is None else str(self.traced.jaxpr)
 
     def native(self, *arguments: Any) -> Any:
+        if (sizes := ALLOCATIONS.get()) is not None:
+            use = self.traced and self._compiled.memory_analysis()
+            sizes.append(use.temp_size_in_bytes if use else sys.maxsize)  # if unknown, the worst
         if self.traced is None:
             return self.function(*jax.tree.map(jnp.asarray, arguments))
         return self._compiled(*arguments)

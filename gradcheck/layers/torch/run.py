@@ -13,6 +13,7 @@ from torch.autograd.graph import GradientEdge, Node, get_gradient_edge
 from gradcheck.layers.binding import Binding
 from gradcheck.layers.torch import private
 from gradcheck.layers.torch.collectives import without_collectives
+from gradcheck.layers.torch.footprint import counting
 from gradcheck.layers.torch.state import full_precision, seeded
 from gradcheck.layers.torch.tensors import strided_copy, to_array, to_tensor
 from gradcheck.layers.torch.trace import Tracer
@@ -100,6 +101,7 @@ class Run:
             torch.autograd.set_multithreading_enabled(False),  # a trace, or coverage, follows one
             without_collectives(),
             watching,
+            counting(),
         ):
             yield
 
