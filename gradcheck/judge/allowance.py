@@ -27,7 +27,8 @@ EXACT_ROUNDING = 2.0**-150  # that of mpmath itself
 def within_allowance(comparison: Comparison) -> Finding | None:
     """Agreement to within the model. A formula that differs gets only the user's `rtol`."""
     oracle, rtol = comparison.oracle, comparison.rtol
-    precision, exactly = oracle.precision, _formula_tolerance(comparison)
+    exactly = _formula_tolerance(comparison)
+    precision = oracle.precision  # which running the formula may have made coarser
     if oracle.formula.gradients is not None and exactly is None:
         allowed = _allowance(comparison, rtol, steepness(comparison, rtol)) if rtol else None
     else:

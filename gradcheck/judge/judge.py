@@ -135,7 +135,8 @@ class Judge:
             budget,
             problem.honours_stops,
         )
-        return Oracle(problem.layer, point, native.dtype, screen)
+        is_guessed = bool(problem.gaps.remedy) and not problem.real_examples
+        return Oracle(problem.layer, point, native.dtype, screen, is_guessed)
 
     def _contract(self, native: NativeRun, oracle: Oracle, names: list[str]) -> Judgement | None:
         example = native.example

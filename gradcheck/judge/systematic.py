@@ -6,6 +6,7 @@ itself, and the backward's formula has none of it in float64.
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,13 @@ import numpy as np
 from gradcheck.judge import directions
 from gradcheck.judge.comparison import Comparison
 from gradcheck.judge.finding import Finding
+from gradcheck.judge.rules import along
 from gradcheck.model import tolerances
 from gradcheck.model.layer import Array
 from gradcheck.model.vectors import Direction, dot, norm, worst_part
 from gradcheck.oracle.oracle import Oracle
 from gradcheck.oracle.slope import NO_CLAIM, claim_of
+from gradcheck.report import FAULTS
 
 
 def has_coarse_rounding(oracle: Oracle) -> bool:
@@ -34,13 +37,18 @@ def systematic_errors(oracle: Oracle, probes: Direction, rtol: float) -> Iterato
         if (formula := quick.formula.gradients) is None:
             return
         claim = claim_of(formula, {name: probe})
+        whole = directions.valid(oracle.point, name, formula[name])
         if slope.miss(claim.value) > tolerances.CLEAR_KINK * claim.size:  # so it is not exact
-            whole = directions.valid(oracle.point, name, formula[name])
             row = _worst_row(oracle, name, formula[name], probe)
             for part, bound in ((whole, tolerances.BIAS), (row, tolerances.ROW_BIAS)):
                 if fault := _beyond(bound + rtol, oracle, {name: part}, formula):
                     yield fault
-        if claim.size and abs(slope.value) * tolerances.MARGIN > abs(claim.value):
+        if not _is_unbiased(oracle.point.gradients[name], formula[name]):  # as when a sum stalls
+            shipped = claim_of(oracle.point.gradients, {name: whole})
+            finding = along(oracle, rtol, {name: whole}, shipped)
+            if finding.verdict in FAULTS:
+                yield replace(finding, direction={name: whole})
+        elif claim.size and abs(slope.value) * tolerances.MARGIN > abs(claim.value):
             allowed = 2 * (tolerances.BIAS + rtol)
             yield Finding("pass", 0.0, direction={name: probe}, sensitivity={name: allowed})
 
@@ -48,14 +56,17 @@ def systematic_errors(oracle: Oracle, probes: Direction, rtol: float) -> Iterato
 def resembles(gradients: Mapping[Any, Array], truth: Mapping[Any, Array]) -> bool:
     """Whether rounding alone can explain how these differ from the true ones."""
     for name, true in truth.items():
-        error = gradients[name] - true
-        if not abs(dot(error, true)) <= tolerances.BIAS * dot(true, true):
+        if not _is_unbiased(gradients[name], true):
             return False
-        errors, sizes = (_row_squares(each) for each in (error, true))
+        errors, sizes = (_row_squares(each) for each in (gradients[name] - true, true))
         sizes = np.maximum(sizes, sizes.mean() / tolerances.MARGIN)
         if not (errors <= tolerances.ROW_BIAS**2 * sizes).all():
             return False
     return True
+
+
+def _is_unbiased(gradient: Array, true: Array) -> bool:
+    return abs(dot(gradient - true, true)) <= tolerances.BIAS * dot(true, true)
 
 
 def _row_squares(array: Array) -> Array:

@@ -44,6 +44,7 @@ class Contract:
     sees_frozen: bool = False  # it can tell which gradients are needed
     takes_any_loss: bool = False  # dy may be expanded, zero or undefined
     allocates: bool = False  # it can get memory that nothing has written
+    usual_dtype: str = "float64"  # the widest that its author can be taken to have meant
 
 
 @dataclass(frozen=True)

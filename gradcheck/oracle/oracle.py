@@ -42,7 +42,15 @@ class Oracle:
     It also keeps what its runs showed of the forward. It knows nothing of any other example.
     """
 
-    def __init__(self, layer: Layer, point: Point, dtype: np.dtype[Any], screen: bool) -> None:
+    def __init__(
+        self,
+        layer: Layer,
+        point: Point,
+        dtype: np.dtype[Any],
+        screen: bool,
+        is_guessed: bool = False,
+    ) -> None:
+        self.is_guessed = is_guessed  # nobody declared the dtype of the inputs
         self.layer = layer  # the point's layer is another if there is a reference forward
         self.point = point
         self.method = Screen.name  # until a stronger one is consulted
@@ -193,6 +201,8 @@ class Oracle:
             gradients[name].shape == x.shape and np.isfinite(gradients[name]).all()
             for name, x in self.point.values.items()
         )
+        if self.is_guessed and narrowest.name == self.layer.contract.usual_dtype:
+            self.precision = max(self.precision, precision_of(narrowest))
         narrowing = narrowest.name if epsilon(narrowest) > self.precision.epsilon else ""
         return Formula(gradients if is_defined else None, not is_defined, narrowing)
 
@@ -281,7 +291,7 @@ class Float64Oracle(Oracle):
     """Answers what another oracle would ask of mpmath, once its screen has run, in float64."""
 
     def __init__(self, full: Oracle) -> None:
-        super().__init__(full.layer, full.point, np.dtype(float), screen=True)
+        super().__init__(full.layer, full.point, np.dtype(float), True, full.is_guessed)
         self.precision, self.forward_error = full.precision, full.forward_error
 
     def slope(self, direction: Direction, claim: Claim, inward: bool = False) -> Slope:

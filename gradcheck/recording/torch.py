@@ -66,7 +66,7 @@ class Observer:
             sighting.keep(slot, partial(_call, sighting.spec, kind, args, kwargs, autocast or None))
 
     def _await_backward(self, sighting: Sighting, result: Any) -> None:
-        """The hook goes on the node, since torch.compile must find the backward's code as it was."""
+        """The hook goes on the node, as torch.compile must find the backward unchanged."""
 
         def hook(_: Any) -> None:
             if self.recorder.is_on and not IS_CHECKING.get():

@@ -178,3 +178,11 @@ def test_a_guessed_mask_also_hides_a_whole_row(fill, verdict):
         return torch.where(mask.any(-1, keepdim=True), weights, 0.0)
 
     assert report_of(audit, attend, framework="torch", max_examples=8).verdict == verdict
+
+
+def test_a_backward_may_round_through_float32_unless_float64_was_declared():
+    def layer(factor):
+        return function(torch.sin, lambda dy, x: (factor * dy * x.cos()).float().to(x.dtype))
+
+    assert [audited(layer(factor)).verdict for factor in (1, 1.001)] == ["pass", "wrong"]
+    assert "rounds through float32" in audited(layer(1), inputs=X).diagnosis.slip

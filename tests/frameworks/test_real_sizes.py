@@ -87,3 +87,22 @@ def test_a_backward_that_builds_its_jacobian_is_never_given_a_long_row(library):
     layer = pair if library == "numpy" else [peer(library).custom(*pair)]
     audit(*layer, inputs={"x": floats("n")})
     assert 1000 < max(lengths) < 10_000
+
+
+@pytest.mark.parametrize("dtype, verdict", [(torch.bfloat16, "unstable"), (torch.float32, "pass")])
+def test_a_sum_that_stalls_in_its_buffer_is_found(dtype, verdict):
+    class Chunked(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, gain):
+            ctx.save_for_backward(x, gain)
+            return x * gain
+
+        @staticmethod
+        def backward(ctx, dy):
+            x, gain = ctx.saved_tensors
+            wide = torch.promote_types(dtype, x.dtype)
+            total = sum(part.to(wide).sum(0) for part in (dy * x).split(4))
+            return dy * gain, total.to(x.dtype)
+
+    x = torch.full((2700, 3), 1.1, dtype=torch.bfloat16)
+    assert report_of(check, Chunked, inputs={"x": x, "gain": x[0]}, dy=x).verdict == verdict

@@ -43,7 +43,7 @@ class JaxLayer(Layer):
     @property
     def contract(self) -> Contract:
         """Further steps run the same compiled program, so they could show nothing new."""
-        return Contract("jax", has_graphs=True, sees_frozen=True)
+        return Contract("jax", has_graphs=True, sees_frozen=True, usual_dtype="float32")
 
     def trainer(self) -> Trainer:
         return JaxTrainer(self)

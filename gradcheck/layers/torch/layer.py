@@ -76,6 +76,7 @@ class TorchLayer(Layer):
             sees_frozen=True,
             takes_any_loss=True,
             allocates=True,
+            usual_dtype="float32",
         )
 
     def trainer(self) -> Trainer:
