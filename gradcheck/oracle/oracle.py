@@ -163,7 +163,8 @@ class Oracle:
         scale = max(scale, abs(wide.value))
         is_artefact = tiny.distance(wide.value) > tolerances.DWARFS * (wide.error + tiny.error)
         is_artefact &= wide.is_finite and wide.error < tolerances.ROUGH * scale
-        is_settled = is_artefact and wide.miss(claim.value) <= wide.error
+        rounding = self.precision.agreement * claim.size
+        is_settled = is_artefact and wide.miss(claim.value) <= wide.error + rounding
         if is_quick and not (is_settled and wide.value):  # a slope of zero may be lost in rounding
             return False
         # The mismatch that a solver's tolerance leaves is small, so a gross one needs no search.
