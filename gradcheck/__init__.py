@@ -1,4 +1,7 @@
-"""Property-based verification of hand-written backward passes."""
+"""Property-based verification of hand-written backward passes.
+
+PYTEST_DONT_REWRITE: under `gradcheck run`, pytest would else warn that this is already imported.
+"""
 
 import os
 from importlib import import_module

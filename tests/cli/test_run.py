@@ -189,3 +189,9 @@ def test_hand_written_leaves_out_what_autograd_works_out(project):
     project.write("train.py", LAYERS)
     listed = project.python("-m", "gradcheck", "audit", "--list", "--hand-written", ".").out
     assert "train:Square" in listed and "Twice" not in listed
+
+
+def test_a_test_suite_that_forbids_warnings_runs(project, run):
+    project.write("test_step.py", "from train import step\ndef test_it(): step()\n")
+    ran = run("", words=("-m", "pytest", "-W", "error", "-p", "no:cacheprovider", "test_step.py"))
+    assert ran.code == 0 and "warning" not in ran.out
