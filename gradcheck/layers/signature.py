@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from inspect import Parameter, Signature
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from gradcheck.errors import UsageError
 from gradcheck.model.layer import Inputs
 
@@ -44,6 +46,8 @@ class Method:
         listed = list(whole.parameters.values())
         listed = listed[self.takes_self and listed[0].kind not in VARIADIC :] if listed else []
         is_bare = [p.kind for p in listed] == VARIADIC
+        if is_bare and isinstance(self.function, np.ufunc):  # early NumPy shows no more of one
+            return None
         has_self = self.takes_self or isinstance(self.function, type)
         if inner := _handed_to(self.function) if is_bare and has_self else None:
             return Method(self.name, inner, takes_self=True).signature

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -250,11 +250,12 @@ class Oracle:
         self.stopped_at = self.stopped_at or method.seen.stopped_at
         self.honoured = self.honoured or method.seen.honoured
         self.precision = max(self.precision, precision_of(coarsest([method.seen.coarsest])))
-        self.forward_error = self._error_beside(method.outputs)
-        if not self.forward_is_accurate and (
-            again := self.point.nearby_outputs(self.point.example)
-        ):
-            self.is_random = not self._keeps_digits(self._error_beside(again))
+        self.forward_error = self._error_beside(self.point.outputs, method.outputs)
+        if not self.forward_is_accurate:
+            point = self.point
+            first, second = (point.nearby_outputs(point.example) for _ in range(2))
+            if first and second:
+                self.is_random = not self._keeps_digits(self._error_beside(first, second))
 
     def _is_another_function(self, precise: Differences) -> bool:
         """Whether the native forward is further from the precise one than rounding can put it."""
@@ -276,10 +277,10 @@ class Oracle:
     def _keeps_digits(self, error: float) -> bool:
         return error <= math.pow(self.precision.epsilon, tolerances.DIGITS_KEPT)
 
-    def _error_beside(self, outputs: list[Array]) -> float:
-        """How far the native outputs lie from these, relatively."""
+    def _error_beside(self, native: Sequence[Array], outputs: list[Array]) -> float:
+        """How far the native outputs lie from the others, relatively."""
         point = self.point
-        difference = point.weigh(y - other for y, other in zip(point.outputs, outputs))
+        difference = point.weigh(y - other for y, other in zip(native, outputs))
         if not difference:
             return 0.0
         size = point.output_size

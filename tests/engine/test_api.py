@@ -28,6 +28,7 @@ from tests.engine.layers import (
     dense_point,
     planted,
     report_of,
+    unshrunk,
 )
 
 
@@ -97,7 +98,7 @@ def test_a_compiled_forward_falls_back_and_says_so():
     assert report.method == "richardson"
     assert "layers.py:" in report.notes[0]
     faulty = planted(dense_backward, 2, lambda g: g * (1 + 1e-7))
-    assert report_of(audit, compiled(dense), faulty, inputs=DENSE).verdict == "wrong"
+    assert unshrunk(Spec(compiled(dense), faulty, inputs=DENSE), max_examples=20).verdict == "wrong"
 
 
 @pytest.mark.parametrize(
