@@ -56,7 +56,9 @@ def search() -> None:
 
 def _load(words: Sequence[str], is_module: bool) -> tuple[ModuleType, CodeType]:
     main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __annotations__={}, __cached__=None)
+    vars(main).update(__builtins__=builtins, __cached__=None)
+    if sys.version_info < (3, 14):
+        main.__annotations__ = {}
     folder = os.getcwd() if is_module else os.path.dirname(os.path.realpath(words[0]))
     sys.path[:0] = [] if os.environ.get("PYTHONSAFEPATH") else [folder]
     if is_module:

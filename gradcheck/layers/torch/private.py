@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from types import FunctionType
 from typing import Any, TypeAlias
 
@@ -87,6 +88,13 @@ def decompositions(op: OpOverload) -> Iterator[Callable[..., Any]]:
         yield decomposition_table[op]
     if op.has_kernel_for_dispatch_key(key := torch._C.DispatchKey.CompositeExplicitAutograd):
         yield functools.partial(op._op_dk, key)
+
+
+def load_for(op: OpOverload) -> None:
+    """A primitive's kernel imports dynamo, which fails for good while function modes are off."""
+    if op.namespace == "prims":
+        with with_function_modes():
+            import_module("torch._dynamo")
 
 
 def kernel_of(op: OpOverload, device: torch.device) -> Callable[..., Any]:

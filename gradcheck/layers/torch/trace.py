@@ -120,6 +120,7 @@ class Tracer(private.DispatchMode):
         """Run an operation that has no rule as the simpler ones that torch builds it from."""
         if op in self.expanding:
             raise unsupported(str(op.overloadpacket))
+        private.load_for(op)
         self.expanding.append(op)
         try:
             with self:
