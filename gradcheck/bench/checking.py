@@ -12,6 +12,7 @@ from gradcheck.api import audit, check, defaults, numeric_gradient
 from gradcheck.bench.workloads import Work, Workload, nudge_one_element, peer
 from gradcheck.model.spec import Spec
 from gradcheck.report import GradientError, Report
+from gradcheck.search.long import TRIAL
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def many_gradchecks(layer: Workload, library: str) -> Work:
 
 
 def many_check_grads(layer: Workload, library: str) -> Work:
-    """A new shape costs JAX a compilation, so the peer gets the shapes that an audit uses."""
+    """A new shape costs JAX a compilation, so the peer gets an audit's, but for the long ones."""
     function, shapes = _function(layer, library, "jax"), set()
 
     def watched(*arrays: Any) -> Any:
@@ -105,7 +106,8 @@ def many_check_grads(layer: Workload, library: str) -> Work:
         return function(*arrays)
 
     audit(_spec(layer, watched, "jax"))
-    return _cold(peer("jax").checks(function, _points(layer, sorted(shapes))), library)
+    usual = sorted(each for each in shapes if max(map(max, each)) < min(TRIAL))
+    return _cold(peer("jax").checks(function, _points(layer, usual)), library)
 
 
 def _function(layer: Workload, library: str, framework: str) -> Any:
