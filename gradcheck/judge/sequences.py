@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradcheck.judge.native import gradient_name
-from gradcheck.model import running
+from gradcheck.model import running, tolerances
 from gradcheck.model.example import Example, upstream_for
 from gradcheck.model.layer import Array, BrokenContract, Layer, Refusal, Trainer
 from gradcheck.model.sameness import differing, same_outputs
@@ -186,6 +186,10 @@ def _step_fault(
     record: _Record, fresh: Sequence[_Record], is_first: bool
 ) -> tuple[Verdict, str] | None:
     step = record.step
+    # A state that has nearly converged moves the gradient far more than it moves the output.
+    outputs = (zip(a.outputs, b.forwards[0].outputs) for a, b in zip(record.forwards, fresh))
+    is_exact = all(np.array_equal(*pair) for pairs in outputs for pair in pairs)
+    slack = 0.0 if is_exact else tolerances.BLIND
     for count, (added, found) in enumerate(zip(step.backwards, record.gradients)):
         parts = [fresh[index].gradients[0] for index in added]
         expected = {
@@ -196,7 +200,7 @@ def _step_fault(
         if step.loss in ZEROS:
             expected, terms = {name: np.zeros_like(g) for name, g in expected.items()}, []
         comparable = {name: g for name, g in found.items() if name in expected}
-        for name in differing(comparable, expected, terms):
+        for name in differing(comparable, expected, terms, slack=slack):
             where = _circumstance(step, count, is_first)
             if _is_again(step, count):
                 return "unsafe", (

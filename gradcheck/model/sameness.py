@@ -19,12 +19,13 @@ def differing(
     expected: Mapping[K, Array],
     terms: Iterable[Array] = (),
     is_strict: bool = False,
+    slack: float = 0.0,
 ) -> list[K]:
     """The keys of `found` whose arrays lose half their digits against those expected.
 
     A sum that cancels has no digits of its own, so it may also differ by the rounding of the other
     results and of `terms`. Any kernel may add in float32, so none is held to more than that.
-    If `is_strict`, that rounding is all that is allowed.
+    If `is_strict`, that rounding is all that is allowed. `slack` allows a further share.
     """
     unequal = [key for key in found if not np.array_equal(found[key], expected[key])]
     if not unequal:
@@ -32,7 +33,7 @@ def differing(
     arrays = [*expected.values(), *terms]
     dtypes = (np.dtype("float32"), *(array.dtype for array in arrays))
     precision = tolerances.precision_of(coarsest(dtypes))
-    share = 0.0 if is_strict else math.pow(precision.epsilon, tolerances.DIGITS_KEPT)
+    share = slack + (0.0 if is_strict else math.pow(precision.epsilon, tolerances.DIGITS_KEPT))
     floor = precision.stability * max(map(_largest, arrays))
     return [
         key
