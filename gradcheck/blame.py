@@ -43,8 +43,11 @@ def with_culprits(spec: Spec, problem: Problem, report: Report) -> Report:
     model = _Model(spec, report.seed, _namespaces(run) if is_numpy else ())
     with model.recorded() as recorder, as_the_program():
         run()
-    inner = (layer for layer in used(recorder) if not _is_itself(layer, spec))
-    faulty = [(layer, fault) for layer in inner if (fault := model.fault(layer.found.spec, []))]
+    inner = [layer for layer in used(recorder) if not _is_itself(layer, spec)]
+    for examples in (1, EXAMPLES):  # a shrunk call says little of what its layer is meant to take
+        found = ((layer, model.fault(layer.found.spec, [], examples)) for layer in inner)
+        if faulty := [(layer, fault) for layer, fault in found if fault]:
+            break
     layers = [layer for layer, _ in faulty]
     culprits = tuple(
         fault
@@ -74,7 +77,7 @@ class _Model:
         with recorder.recording_within(library, self.namespaces):
             yield recorder
 
-    def fault(self, spec: Spec, cut: Sequence[Recorded]) -> Report | None:
+    def fault(self, spec: Spec, cut: Sequence[Recorded], examples: int = EXAMPLES) -> Report | None:
         """The first fault of a layer, while these others give constant outputs."""
 
         def stop(report: Report) -> NoReturn:
@@ -82,7 +85,7 @@ class _Model:
 
         try:
             with self.recorded(cut):
-                report = audit_spec(spec, seed=self.seed, max_examples=EXAMPLES, on_fault=stop)
+                report = audit_spec(spec, seed=self.seed, max_examples=examples, on_fault=stop)
         except _Found as found:
             return found.args[0]  # type: ignore[no-any-return]
         except UsageError:
