@@ -11,8 +11,8 @@ from gradcheck.engine.tally import Tally
 from gradcheck.judge.judge import Judge, Judgement
 from gradcheck.judge.native import try_gradients
 from gradcheck.judge.sequences import UseFault
+from gradcheck.judge.systematic import least_seen
 from gradcheck.judge.uses import cause_of_mismatch, judgement_of, root_cause, use_fault
-from gradcheck.model import tolerances
 from gradcheck.model.example import Example
 from gradcheck.model.layer import Array
 from gradcheck.model.problem import Derivative, Problem
@@ -107,7 +107,7 @@ def _neighbours(first: Judgement, vary_dy: bool) -> list[Example]:
     if vary_dy and example.dy[1:]:  # a small output is judged at its own scale
         alone = (tuple(dy * (dy is kept) for dy in example.dy) for kept in example.dy)
         neighbours += [replace(example, dy=each) for each in alone]
-    is_sharp = max(first.sensitivity.values(), default=1) <= 2 * tolerances.BIAS
+    is_sharp = max(first.sensitivity.values(), default=1) <= least_seen(0)
     if first.oracle.precision.epsilon > 1e-4 and not is_sharp:  # more directions may see more
         neighbours += [replace(example, seed=example.seed + extra) for extra in (1, 2, 3)]
     moves = dict.fromkeys(example.parameters, 0.25)  # a gain of 1 hides its own omission

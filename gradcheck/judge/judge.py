@@ -14,7 +14,7 @@ from gradcheck.judge.finding import Aside, Finding
 from gradcheck.judge.kernels import departure_from_reference
 from gradcheck.judge.native import NativeRun, Stopped, gradient_name, misshapen, run_natively
 from gradcheck.judge.sweep import is_clear, sweep
-from gradcheck.judge.systematic import has_coarse_rounding, resembles
+from gradcheck.judge.systematic import has_coarse_rounding, least_seen, resembles
 from gradcheck.model import running, tolerances
 from gradcheck.model.declarations import Floats
 from gradcheck.model.example import Example
@@ -186,7 +186,7 @@ class Judge:
             return None
         if not is_clear(certified, names) or certified.precision.epsilon > tolerances.NEGLIGIBLE:
             return None
-        seen = dict.fromkeys(names, 2 * (tolerances.BIAS + self.problem.rtol))
+        seen = dict.fromkeys(names, least_seen(self.problem.rtol))
         error = max(
             norm(point.gradients[k] - truth.gradients[k]) / norm(truth.gradients[k]) for k in names
         )

@@ -17,7 +17,7 @@ def vanishing(comparison: Comparison) -> Finding | None:
     oracle, slope = comparison.oracle, comparison.slope
     allowed = oracle.precision.agreement * comparison.gradient_scale
     is_tiny = comparison.scale * tolerances.MARGIN <= allowed
-    if not (is_tiny and sum(x.size for x in oracle.point.values.values()) > SHORTEST):
+    if not (is_tiny and oracle.point.size > SHORTEST):
         return None
     size = tolerances.precision_of(FLOAT64).agreement
     noise = next(cancellation(comparison, size), 0.0)

@@ -102,7 +102,7 @@ def _together(
     rtol: float,
     probes: Direction,
     batch: Mapping[str, Claim],
-    agreement: Callable[..., Finding | None] = clear_agreement,
+    agreement: Callable[..., Finding | None],
 ) -> Finding | None:
     """Judge several inputs at once, each scaled by a power of two so that none hides."""
     exponents = {name: math.frexp(claim.size)[1] for name, claim in batch.items()}

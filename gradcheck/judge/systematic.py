@@ -27,6 +27,11 @@ def has_coarse_rounding(oracle: Oracle) -> bool:
     return oracle.is_large and oracle.precision.epsilon > tolerances.NEGLIGIBLE
 
 
+def least_seen(rtol: float) -> float:
+    """The smallest error throughout a gradient that these checks are sure to see."""
+    return 2 * (tolerances.BIAS + rtol)
+
+
 def systematic_errors(oracle: Oracle, probes: Direction, rtol: float) -> Iterator[Finding]:
     """For each gradient, a fault, or else a pass with the error that would have been seen."""
     quick = oracle.in_float64
@@ -49,7 +54,7 @@ def systematic_errors(oracle: Oracle, probes: Direction, rtol: float) -> Iterato
             if finding.verdict in FAULTS:
                 yield replace(finding, direction={name: whole})
         elif claim.size and abs(slope.value) * tolerances.MARGIN > abs(claim.value):
-            allowed = 2 * (tolerances.BIAS + rtol)
+            allowed = least_seen(rtol)
             yield Finding("pass", 0.0, direction={name: probe}, sensitivity={name: allowed})
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextvars import ContextVar
 
 # In bytes. The layers of torch and JAX add what `tracemalloc` cannot see.
-ALLOCATIONS: ContextVar[list[int] | None] = ContextVar("allocations", default=None)
+BLOCKS: ContextVar[list[int] | None] = ContextVar("blocks", default=None)
 
 
 def footprint(run: Callable[[], object]) -> int:
     """The most that NumPy held at once, or the largest block that a framework took."""
     sizes: list[int] = []
-    token, was_tracing = ALLOCATIONS.set(sizes), tracemalloc.is_tracing()
+    token, was_tracing = BLOCKS.set(sizes), tracemalloc.is_tracing()
     tracemalloc.start()
     try:
         tracemalloc.reset_peak()
@@ -19,6 +19,6 @@ def footprint(run: Callable[[], object]) -> int:
         kept, peak = tracemalloc.get_traced_memory()
         return max([peak - kept, *sizes])  # what is kept is caches and imports
     finally:
-        ALLOCATIONS.reset(token)
+        BLOCKS.reset(token)
         if not was_tracing:
             tracemalloc.stop()

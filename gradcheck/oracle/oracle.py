@@ -70,7 +70,7 @@ class Oracle:
     @property
     def is_large(self) -> bool:
         """Whether mpmath would take seconds, and no search is made for a solver's jumps."""
-        return sum(x.size for x in self.point.values.values()) >= LARGE
+        return self.point.size >= LARGE
 
     @property
     def is_narrow(self) -> bool:

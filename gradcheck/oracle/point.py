@@ -80,6 +80,11 @@ class Point:
         factors = signed_like(self.values, self.example.seed + seed)
         return self.stepped({k: error * x * factors[k] for k, x in self.finite_values.items()})
 
+    @property
+    def size(self) -> int:
+        """The count of numbers that are differentiated."""
+        return sum(x.size for x in self.values.values())
+
     def nearby_outputs(self, example: Example) -> list[Array] | None:
         """The native outputs at another example, if they can be compared with these."""
         outputs = running.try_forward(self.layer, example)

@@ -44,9 +44,8 @@ class Observer:
     def _call(self, attribute: str, original: Any, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
         sighting = self._sighting(layer, attribute)
         if sighting and self.recorder.cut:
-            is_cut = (sighting.module, sighting.attribute) in self.recorder.cut
             result = original(layer, *args, **kwargs)
-            return cutting.constant(result) if is_cut else result
+            return cutting.constant(result) if self.recorder.cut_of(sighting) else result
         if sighting is None or IS_CHECKING.get():
             return original(layer, *args, **kwargs)
         self.recorder.begin_forward(sighting)

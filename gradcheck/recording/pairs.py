@@ -41,9 +41,8 @@ class Pair:
 
     def forward(self, takes_self: bool, call: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self.recorder.cut:
-            return (
-                cutting.constant(call(*args, **kwargs)) if self._is_cut else call(*args, **kwargs)
-            )
+            result = call(*args, **kwargs)
+            return cutting.constant(result) if self.recorder.cut_of(self.sighting) else result
         self.recorder.begin_forward(self.sighting)
         holder, given = (args[0], args[1:]) if takes_self else (None, args)
         slot = self._visit(self.code.forward, holder, given, kwargs)
@@ -159,14 +158,9 @@ class Pair:
             loss = method.function if holder is None else getattr(state.copied(holder), method.name)
             outer.details["cost"] = partial(_swapped, loss) if places[0] else loss
 
-    @property
-    def _is_cut(self) -> bool:
-        return (self.sighting.module, self.sighting.attribute) in self.recorder.cut
-
     def _cut_backward(self, call: Any, first: Any, given: Sequence[Any], kwargs: Any) -> Any:
-        if not self._is_cut:
+        if not (seen := self.recorder.cut_of(self.sighting)):
             return call(*first, *given, **kwargs)
-        seen = self.recorder.cut[self.sighting.module, self.sighting.attribute]
         upstream = {
             k for s in seen.slots for k, v in s.details.get("takes", {}).items() if v == "dy"
         }

@@ -109,6 +109,10 @@ class Recorder:
         is_framework = module.partition(".")[0] in ("torch", "jax", "scipy")
         return is_user_code(namespace) or (self.frameworks and is_framework)
 
+    def cut_of(self, sighting: "Sighting") -> "Sighting | None":
+        """What an earlier recording saw of this layer, if it is to be held constant."""
+        return self.cut.get((sighting.module, sighting.attribute))
+
     def begin_forward(self, sighting: "Sighting") -> None:
         """The program ends here, so that the last step's backward pass is whole."""
         sighting.is_forward = True
@@ -121,7 +125,8 @@ class Recorder:
             if sighting.passes == self.steps:  # it has no forward to end at
                 raise EnoughSteps
             sighting.passes += 1
-            sighting.is_forward = sighting.is_forward and False
+            if sighting.is_forward:  # it stays None for a layer whose forward is never seen
+                sighting.is_forward = False
             self.has_enough |= sighting.passes == self.steps
 
     def interrupt(self) -> None:

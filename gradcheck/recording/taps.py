@@ -17,11 +17,11 @@ class Taps:
     def __init__(self) -> None:
         self._originals: dict[FunctionType, FunctionType] = {}
 
-    def add(self, function: Any, hook: Hook) -> bool:
-        """False for compiled code and generators. A function that has a tap keeps that one."""
+    def add(self, function: Any, hook: Hook) -> None:
+        """Compiled code and generators get none. A function that has a tap keeps that one."""
         function = getattr(function, "__func__", function)
         if type(function) is not FunctionType or function.__code__.co_flags & LAZY:
-            return False
+            return
         if function not in self._originals:
             original = self._originals[function] = with_closure(function, function.__closure__)
             own, relay = function.__code__, _relay(len(function.__code__.co_freevars))
@@ -30,7 +30,6 @@ class Taps:
             function.__code__ = relay.replace(
                 co_consts=constants, co_name=own.co_name, co_qualname=own.co_qualname
             )
-        return True
 
     def remove_all(self) -> None:
         for function, original in self._originals.items():

@@ -39,9 +39,8 @@ class Observer:
     def _apply(self, original: Callable[..., Any], kind: type, /, *args: Any, **kwargs: Any) -> Any:
         sighting = self._by_class[kind] if kind in self._by_class else self._sighting(kind)
         if sighting and self.recorder.cut:
-            is_cut = (sighting.module, sighting.attribute) in self.recorder.cut
             result = original(kind, *args, **kwargs)
-            return cutting.constant(result) if is_cut else result
+            return cutting.constant(result) if self.recorder.cut_of(sighting) else result
         if not sighting or not torch.is_grad_enabled() or IS_CHECKING.get():
             return original(kind, *args, **kwargs)
         self.recorder.begin_forward(sighting)

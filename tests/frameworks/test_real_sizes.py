@@ -55,8 +55,8 @@ def test_a_gross_error_needs_no_mpmath():
     assert report.verdict == "wrong" and report.method != "mpmath"
 
 
-def test_rows_that_are_lost_past_the_last_whole_block_are_found():
-    class Blocked(torch.autograd.Function):
+def scaling(add_rows):
+    class Scaling(torch.autograd.Function):
         @staticmethod
         def forward(ctx, x, gain):
             ctx.save_for_backward(x, gain)
@@ -65,11 +65,17 @@ def test_rows_that_are_lost_past_the_last_whole_block_are_found():
         @staticmethod
         def backward(ctx, dy):
             x, gain = ctx.saved_tensors
-            rows = len(x) if len(x) < 1024 else len(x) // 128 * 128
-            return dy * gain, (dy * x)[:rows].sum(0)
+            return dy * gain, add_rows(dy * x)
+
+    return Scaling
+
+
+def test_rows_that_are_lost_past_the_last_whole_block_are_found():
+    def whole_blocks(terms):
+        return terms[: len(terms) if len(terms) < 1024 else len(terms) // 128 * 128].sum(0)
 
     inputs = {"x": floats("batch n"), "gain": floats("n")}
-    report = report_of(audit, Blocked, inputs=inputs, max_examples=100)
+    report = report_of(audit, scaling(whole_blocks), inputs=inputs, max_examples=100)
     assert report.verdict == "wrong" and len(report.counterexample.inputs["x"]) > 1024
 
 
@@ -91,18 +97,10 @@ def test_a_backward_that_builds_its_jacobian_is_never_given_a_long_row(library):
 
 @pytest.mark.parametrize("dtype, verdict", [(torch.bfloat16, "unstable"), (torch.float32, "pass")])
 def test_a_sum_that_stalls_in_its_buffer_is_found(dtype, verdict):
-    class Chunked(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, x, gain):
-            ctx.save_for_backward(x, gain)
-            return x * gain
-
-        @staticmethod
-        def backward(ctx, dy):
-            x, gain = ctx.saved_tensors
-            wide = torch.promote_types(dtype, x.dtype)
-            total = sum(part.to(wide).sum(0) for part in (dy * x).split(4))
-            return dy * gain, total.to(x.dtype)
+    def in_chunks(terms):
+        wide = torch.promote_types(dtype, terms.dtype)
+        return sum(part.to(wide).sum(0) for part in terms.split(4)).to(terms.dtype)
 
     x = torch.full((2700, 3), 1.1, dtype=torch.bfloat16)
-    assert report_of(check, Chunked, inputs={"x": x, "gain": x[0]}, dy=x).verdict == verdict
+    report = report_of(check, scaling(in_chunks), inputs={"x": x, "gain": x[0]}, dy=x)
+    assert report.verdict == verdict

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gradcheck.layers.jax.interpreter import evaluate
-from gradcheck.model.footprint import ALLOCATIONS
+from gradcheck.model.footprint import BLOCKS
 from gradcheck.model.layer import Inputs
 from gradcheck.precise import Unsupported
 
@@ -42,7 +42,7 @@ class Staged:
         return "" if self.traced is None else str(self.traced.jaxpr)
 
     def native(self, *arguments: Any) -> Any:
-        if (sizes := ALLOCATIONS.get()) is not None:
+        if (sizes := BLOCKS.get()) is not None:
             use = self.traced and self._compiled.memory_analysis()
             sizes.append(use.temp_size_in_bytes if use else sys.maxsize)  # if unknown, the worst
         if self.traced is None:

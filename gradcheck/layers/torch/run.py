@@ -13,11 +13,10 @@ from torch.autograd.graph import GradientEdge, Node, get_gradient_edge
 from gradcheck.layers.binding import Binding
 from gradcheck.layers.torch import private
 from gradcheck.layers.torch.collectives import without_collectives
-from gradcheck.layers.torch.footprint import counting
+from gradcheck.layers.torch.results import counting, filling
 from gradcheck.layers.torch.state import full_precision, seeded
 from gradcheck.layers.torch.tensors import strided_copy, to_array, to_tensor
 from gradcheck.layers.torch.trace import Tracer
-from gradcheck.layers.torch.unwritten import filling
 from gradcheck.model import dtypes
 from gradcheck.model.dtypes import is_array
 from gradcheck.model.layer import Inputs
